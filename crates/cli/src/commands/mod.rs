@@ -1,0 +1,55 @@
+//! One module for each subcommand.
+
+mod audit;
+mod demo;
+mod init;
+mod inspect;
+mod key;
+mod policy;
+mod recover;
+mod sandbox;
+mod setup;
+mod status;
+
+use crate::context::{Context, Status};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the whole story in a temporary folder
+    Demo(demo::Args),
+    /// Write a new policy, master key, keyring and audit folder
+    Init(init::Args),
+    /// Print the steps that load mqseal into a broker
+    Setup(setup::Args),
+    /// Check, explain or apply a policy
+    Policy(policy::Args),
+    /// Create, list, rotate and destroy keys
+    Key(key::Args),
+    /// Try a policy on a local stand-in for an IBM MQ queue manager
+    Sandbox(sandbox::Args),
+    /// Say what an envelope is and whether it opens, without showing its content
+    Inspect(inspect::Args),
+    /// Open the messages in a copied store or dump, with no broker running
+    Recover(recover::Args),
+    /// Show which processes run which policy and keys
+    Status(status::Args),
+    /// Scan a disk for readable data; query and verify the trail
+    Audit(audit::Args),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> anyhow::Result<Status> {
+        match self {
+            Self::Demo(args) => demo::run(args, context),
+            Self::Init(args) => init::run(args, context),
+            Self::Setup(args) => setup::run(args, context),
+            Self::Policy(args) => policy::run(args, context),
+            Self::Key(args) => key::run(args, context),
+            Self::Sandbox(args) => sandbox::run(args, context),
+            Self::Inspect(args) => inspect::run(args, context),
+            Self::Recover(args) => recover::run(args, context),
+            Self::Status(args) => status::run(args, context),
+            Self::Audit(args) => audit::run(args, context),
+        }
+    }
+}

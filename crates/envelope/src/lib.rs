@@ -1,0 +1,7 @@
+//! The sealed form of a message.
+
+#![forbid(unsafe_code)]
+
+mod key;
+
+pub use key::{KeyId, Suite};

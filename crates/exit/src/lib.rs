@@ -1,0 +1,1 @@
+//! The IBM MQ API exit.

@@ -1,0 +1,3 @@
+//! The broker-neutral decisions on every put and get.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! The keyring and the master keys that guard it.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! A stand-in queue manager for trying and testing API exits.

@@ -1,0 +1,3 @@
+//! The search of a disk for sealed and readable data.
+
+#![forbid(unsafe_code)]

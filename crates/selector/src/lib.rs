@@ -1,0 +1,3 @@
+//! The selector language: parser, evaluator and planner.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Readers for brokers' files.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! The tamper-evident audit trail.
+
+#![forbid(unsafe_code)]

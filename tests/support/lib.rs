@@ -1,0 +1,56 @@
+//! What the end-to-end tests share.
+
+pub mod activemq;
+mod site;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use site::{Run, Site};
+
+/// The root of the checkout.
+pub fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
+}
+
+/// A file of the installation under test, which `make stage` lays out.
+pub fn installed(relative: &str) -> PathBuf {
+    let prefix = std::env::var_os("MQSEAL_TEST_PREFIX");
+    let path = prefix.map_or_else(|| root().join("target/stage"), PathBuf::from).join(relative);
+    assert!(path.exists(), "{} is missing: run `make test`", path.display());
+    path
+}
+
+/// Runs `tests/tools/<name>.sh`, which installs a tool unless it is there, and returns
+/// what the script printed: where the tool is.
+///
+/// `None` means that the test must be skipped. Under `CI=true` that is a failure.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let cache = root().join("target/tools");
+    std::fs::create_dir_all(&cache).unwrap();
+    let lock = std::fs::File::create(cache.join("lock")).unwrap();
+    lock.lock().unwrap();
+    let script = root().join(format!("tests/tools/{name}.sh"));
+    let output = Command::new("bash").arg(script).arg(&cache).output().unwrap();
+    if output.status.success() {
+        return Some(String::from_utf8_lossy(&output.stdout).trim().into());
+    }
+    let why = String::from_utf8_lossy(&output.stderr);
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "cannot install {name}: {why}");
+    // Written past the test harness, which hides what a passing test prints.
+    let notice = format!("SKIPPED: a test needs {name}, which cannot be installed: {why}\n");
+    std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+    None
+}
+
+/// The files under `path` that hold `needle`.
+pub fn files_holding(path: &Path, needle: impl AsRef<[u8]>) -> Vec<PathBuf> {
+    let needle = needle.as_ref();
+    if path.is_dir() {
+        let entries = std::fs::read_dir(path).unwrap();
+        return entries.flat_map(|entry| files_holding(&entry.unwrap().path(), needle)).collect();
+    }
+    let holds = path.is_file()
+        && std::fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, needle).is_some());
+    if holds { vec![path.to_owned()] } else { Vec::new() }
+}

@@ -1,0 +1,85 @@
+//! A policy with its keys and audit folder, managed through the installed command.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const PREAMBLE: &str = "version = 1\n[keys]\nkeyring = \"keyring.json\"\n\
+    master = { file = \"master.key\" }\n[audit]\ndir = \"audit\"\n";
+
+/// A temporary folder as `mqseal init` leaves it.
+pub struct Site(tempfile::TempDir);
+
+/// What a run of the command gave.
+#[derive(Debug)]
+pub struct Run {
+    /// The exit status.
+    pub status: i32,
+    /// Standard output.
+    pub stdout: String,
+    /// Standard error.
+    pub stderr: String,
+}
+
+impl Site {
+    /// A site whose policy is `rules`, which follow the `[audit]` table's `dir`.
+    pub fn new(rules: &str) -> Self {
+        // A short path, since IBM MQ cuts the exit's `Data=` at 32 characters.
+        let site = Self(tempfile::Builder::new().prefix("mq").tempdir_in("/tmp").unwrap());
+        site.run(&["init", site.dir().to_str().unwrap()]).ok();
+        site.set_rules(rules);
+        site
+    }
+
+    /// The folder.
+    pub fn dir(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// The policy file.
+    pub fn policy(&self) -> PathBuf {
+        self.dir().join("policy.toml")
+    }
+
+    /// Replaces the rules through `policy apply`.
+    pub fn set_rules(&self, rules: &str) {
+        let draft = self.dir().join("draft.toml");
+        std::fs::write(&draft, format!("{PREAMBLE}{rules}")).unwrap();
+        self.run(&["policy", "apply", draft.to_str().unwrap()]).ok();
+    }
+
+    /// Runs the installed command with this site's policy.
+    pub fn run(&self, args: &[&str]) -> Run {
+        self.run_with_input(args, b"")
+    }
+
+    /// The same, with bytes on standard input.
+    pub fn run_with_input(&self, args: &[&str], input: &[u8]) -> Run {
+        let mut child = Command::new(crate::installed("bin/mqseal"))
+            .env("MQSEAL_POLICY", self.policy())
+            .current_dir(self.dir())
+            .args(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        // A command that fails early closes its input, and its status says why.
+        let _ = child.stdin.take().unwrap().write_all(input);
+        let output = child.wait_with_output().unwrap();
+        Run {
+            status: output.status.code().unwrap_or(-1),
+            stdout: String::from_utf8_lossy(&output.stdout).into(),
+            stderr: String::from_utf8_lossy(&output.stderr).into(),
+        }
+    }
+}
+
+impl Run {
+    /// Asserts success and returns standard output.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.status, 0, "{self:?}");
+        self.stdout
+    }
+}
