@@ -1,0 +1,39 @@
+//! AES-256-GCM from AWS-LC, which is faster on long messages and writes the same bytes.
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+
+use super::TAG_LEN;
+
+/// `None` if AWS-LC could not allocate the key, which then fails every call.
+pub(crate) struct Gcm(Option<LessSafeKey>);
+
+impl Gcm {
+    pub(super) fn new(key: &[u8; 32]) -> Self {
+        Self(UnboundKey::new(&AES_256_GCM, key).ok().map(LessSafeKey::new))
+    }
+
+    pub(super) fn seal(
+        &self,
+        nonce: &[u8; 12],
+        associated: &[u8],
+        plain: &[u8],
+        out: &mut [u8],
+    ) -> Option<[u8; TAG_LEN]> {
+        out.copy_from_slice(plain);
+        let key = self.0.as_ref()?;
+        let tag = key.seal_in_place_separate_tag(Nonce::from(nonce), Aad::from(associated), out);
+        tag.ok()?.as_ref().try_into().ok()
+    }
+
+    pub(super) fn open(
+        &self,
+        nonce: &[u8; 12],
+        associated: &[u8],
+        text: &[u8],
+        tag: &[u8; TAG_LEN],
+        out: &mut [u8],
+    ) -> Option<()> {
+        let key = self.0.as_ref()?;
+        key.open_separate_gather(Nonce::from(nonce), Aad::from(associated), text, tag, out).ok()
+    }
+}

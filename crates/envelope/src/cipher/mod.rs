@@ -1,0 +1,71 @@
+//! The two ciphers behind one interface.
+
+#[cfg(feature = "aws-lc")]
+mod aws_lc;
+mod portable;
+#[cfg(test)]
+mod tests;
+mod xaes;
+
+#[cfg(feature = "aws-lc")]
+use aws_lc::Gcm;
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+#[cfg(not(feature = "aws-lc"))]
+use portable::Gcm;
+
+use crate::{Error, Nonce, Suite};
+
+pub(crate) const TAG_LEN: usize = 16;
+
+/// A cipher keyed for the nonces that share their first 12 bytes.
+#[allow(clippy::large_enum_variant, reason = "boxing would cost an allocation for each message")]
+pub(crate) enum Cipher {
+    Xaes(Gcm),
+    XChaCha(XChaCha20Poly1305),
+}
+
+impl Cipher {
+    pub(crate) fn new(suite: Suite, secret: &[u8; 32], nonce: &Nonce) -> Self {
+        match suite {
+            Suite::Aes256Gcm => Self::Xaes(Gcm::new(&xaes::derive_key(secret, nonce))),
+            Suite::ChaCha20Poly1305 => Self::XChaCha(XChaCha20Poly1305::new(secret.into())),
+        }
+    }
+
+    /// Writes the ciphertext and then the tag to `out`.
+    pub(crate) fn seal(
+        &self,
+        nonce: &Nonce,
+        associated: &[u8],
+        plain: &[u8],
+        out: &mut [u8],
+    ) -> Result<(), Error> {
+        let (text, tag) = out.split_last_chunk_mut::<TAG_LEN>().ok_or(Error::Truncated)?;
+        *tag = match self {
+            Self::Xaes(gcm) => gcm.seal(xaes::gcm_nonce(nonce), associated, plain, text),
+            Self::XChaCha(cipher) => portable::seal(cipher, nonce, associated, plain, text),
+        }
+        .ok_or(Error::TooLarge)?;
+        Ok(())
+    }
+
+    /// The inverse of `seal`.
+    pub(crate) fn open(
+        &self,
+        nonce: &Nonce,
+        associated: &[u8],
+        sealed: &[u8],
+        out: &mut [u8],
+    ) -> Result<(), Error> {
+        let (text, tag) = sealed.split_last_chunk::<TAG_LEN>().ok_or(Error::Truncated)?;
+        let verified = match self {
+            Self::Xaes(gcm) => gcm.open(xaes::gcm_nonce(nonce), associated, text, tag, out),
+            Self::XChaCha(cipher) => portable::open(cipher, nonce, associated, text, tag, out),
+        };
+        verified.ok_or_else(|| {
+            // A one-pass implementation has decrypted before it checks the tag.
+            out.fill(0);
+            Error::Forged
+        })
+    }
+}
