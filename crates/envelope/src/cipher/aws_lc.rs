@@ -19,10 +19,10 @@ impl Gcm {
         plain: &[u8],
         out: &mut [u8],
     ) -> Option<[u8; TAG_LEN]> {
-        out.copy_from_slice(plain);
-        let key = self.0.as_ref()?;
-        let tag = key.seal_in_place_separate_tag(Nonce::from(nonce), Aad::from(associated), out);
-        tag.ok()?.as_ref().try_into().ok()
+        let (key, nonce, mut tag) = (self.0.as_ref()?, Nonce::from(nonce), [0; TAG_LEN]);
+        key.seal_out_of_place_scatter(nonce, Aad::from(associated), plain, out, &[], &mut tag)
+            .ok()?;
+        Some(tag)
     }
 
     pub(super) fn open(
