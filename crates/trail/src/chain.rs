@@ -1,0 +1,241 @@
+//! One lane of a process's trail: a succession of chains, each within one file and one key.
+
+use std::io;
+use std::time::{Duration, SystemTime};
+
+use crate::checkpoint::Checkpoint;
+use crate::file::{Spent, TrailFile};
+use crate::line::Line;
+use crate::mac::{ChainKey, NO_TAG, Tag};
+use crate::{Checkpoints, Config, Event, process};
+
+/// How long a file is taken to be still in place. A look-up costs as much as a record.
+const LOOK_EVERY: Duration = Duration::from_millis(1);
+
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct Lane {
+    number: usize,
+    line: Line,
+    chain: Option<Chain>,
+    previous: Option<Ended>,
+    /// Events that could not be written, since the last that could.
+    unrecorded: u64,
+    checkpoints_fail: bool,
+}
+
+struct Chain {
+    file: TrailFile,
+    key: ChainKey,
+    stream: String,
+    /// How many records are written.
+    count: u64,
+    tag: Tag,
+    looked: Duration,
+    checkpointed: Duration,
+    checkpointed_count: u64,
+}
+
+/// What the next chain's first record says about the last.
+struct Ended {
+    head: String,
+    file: String,
+    cause: &'static str,
+}
+
+impl Lane {
+    /// Makes the lane this process's. A chain that came through a fork is the parent's.
+    pub(crate) fn adopt(&mut self, number: usize) {
+        // Not closed: a child that closed every descriptor may have reused the number.
+        std::mem::forget(self.chain.take().map(|chain| chain.file));
+        *self = Self { number, ..Self::default() };
+    }
+
+    pub(crate) fn record(
+        &mut self,
+        config: &Config,
+        key: &ChainKey,
+        event: &Event<'_>,
+    ) -> io::Result<()> {
+        let now = now();
+        let result = self.prepare(config, key, now);
+        let result = result.and_then(|()| self.append(now, |line| line.event(event)));
+        match &self.chain {
+            _ if result.is_err() => self.unrecorded += 1,
+            Some(chain) if now.abs_diff(chain.checkpointed) >= CHECKPOINT_EVERY => {
+                self.checkpoint(config);
+            }
+            _ => {}
+        }
+        result
+    }
+
+    /// Moves on to `key` now, so that a keyed record vouches for what was written without it.
+    pub(crate) fn rekey(&mut self, config: &Config, key: &ChainKey) {
+        if self.chain.is_some() || self.previous.is_some() {
+            // The next record tries again, and reports the error.
+            let _ = self.prepare(config, key, now());
+        }
+    }
+
+    pub(crate) fn close(&mut self, config: &Config) {
+        let now = now();
+        let _ = self.report_unrecorded(now);
+        let spent = self.chain.as_mut().and_then(|chain| chain.file.spent(now));
+        self.end(config, spent.map_or("closed", cause), now);
+    }
+
+    /// Sends the chain's head unless it has been sent. A failure is noted in the trail, once.
+    pub(crate) fn checkpoint(&mut self, config: &Config) {
+        let Some(Err(error)) = self.chain.as_mut().map(|chain| chain.checkpoint(config)) else {
+            self.checkpoints_fail = false;
+            return;
+        };
+        if !std::mem::replace(&mut self.checkpoints_fail, true) {
+            let _ = self.append(now(), |line| {
+                line.text("action", "checkpoint");
+                line.text("outcome", "failed");
+                line.text("cause", &error.to_string());
+            });
+        }
+    }
+
+    fn prepare(&mut self, config: &Config, key: &ChainKey, now: Duration) -> io::Result<()> {
+        if let Some(chain) = &mut self.chain {
+            let rekeyed = chain.key.id() != key.id();
+            if rekeyed || now.abs_diff(chain.looked) >= LOOK_EVERY {
+                chain.looked = now;
+                if let Some(cause) = chain.file.spent(now).map(cause).or(rekeyed.then_some("key")) {
+                    self.end(config, cause, now);
+                }
+            }
+        }
+        if self.chain.is_none() {
+            self.start(config, key, now)?;
+        }
+        self.report_unrecorded(now)
+    }
+
+    fn start(&mut self, config: &Config, key: &ChainKey, now: Duration) -> io::Result<()> {
+        let mut stream = [0; 8];
+        getrandom::fill(&mut stream).map_err(|error| io::Error::other(error.to_string()))?;
+        let mut chain = Chain {
+            file: TrailFile::open(&config.dir, self.number, now)?,
+            key: key.clone(),
+            stream: hex::encode(stream),
+            count: 0,
+            tag: NO_TAG,
+            looked: now,
+            checkpointed: now,
+            checkpointed_count: 0,
+        };
+        let (pid, offset) = (std::process::id(), chain.file.size());
+        chain.append(&mut self.line, now, |line| {
+            line.text("action", "chain-start");
+            line.text("outcome", "ok");
+            line.text("audit_key", key.id());
+            line.text("host", &process::host());
+            line.text("program", &config.program);
+            line.number("pid", Some(pid.into()));
+            line.number("uid", Some(rustix::process::geteuid().as_raw().into()));
+            line.text("instance", &process::instance(pid).unwrap_or_default());
+            line.number("offset", Some(offset));
+            if let Some(previous) = &self.previous {
+                line.text("after", &previous.head);
+                line.text("after_file", &previous.file);
+                line.text("cause", previous.cause);
+            }
+        })?;
+        self.previous = None;
+        self.chain = Some(chain);
+        self.checkpoint(config);
+        Ok(())
+    }
+
+    fn end(&mut self, config: &Config, why: &'static str, now: Duration) {
+        let Some(mut chain) = self.chain.take() else { return };
+        // A file that is gone may only have been moved, so it gets its closing record too.
+        if why != cause(Spent::Cut) {
+            let offset = chain.file.size();
+            // On a full disk the next chain's first record stands in for this one.
+            let _ = chain.append(&mut self.line, now, |line| {
+                line.text("action", "chain-end");
+                line.text("outcome", "ok");
+                line.text("cause", why);
+                line.number("offset", Some(offset));
+            });
+        }
+        let _ = chain.checkpoint(config);
+        let head = format!("{}:{}:{}", chain.stream, chain.count - 1, hex::encode(chain.tag));
+        self.previous = Some(Ended { head, file: chain.file.name().into(), cause: why });
+    }
+
+    fn report_unrecorded(&mut self, now: Duration) -> io::Result<()> {
+        let count = self.unrecorded;
+        if count > 0 {
+            self.append(now, |line| {
+                line.text("action", "unrecorded");
+                line.text("outcome", "failed");
+                line.text("cause", "the trail could not be written");
+                line.number("count", Some(count));
+            })?;
+            self.unrecorded = 0;
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, now: Duration, fields: impl FnOnce(&mut Line)) -> io::Result<()> {
+        let chain = self.chain.as_mut().ok_or(io::ErrorKind::NotFound)?;
+        chain.append(&mut self.line, now, fields)
+    }
+}
+
+impl Chain {
+    /// The chain moves on only if the record is stored, so a failure leaves no gap.
+    fn append(
+        &mut self,
+        line: &mut Line,
+        now: Duration,
+        fields: impl FnOnce(&mut Line),
+    ) -> io::Result<()> {
+        line.begin(now, &self.stream, self.count);
+        fields(line);
+        let tag = line.finish(&self.key, &self.tag);
+        self.file.append(line)?;
+        self.tag = tag;
+        self.count += 1;
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, config: &Config) -> io::Result<()> {
+        self.checkpointed = now();
+        if config.checkpoints == Checkpoints::None || self.checkpointed_count == self.count {
+            return Ok(());
+        }
+        config.checkpoints.send(&Checkpoint {
+            time: SystemTime::now().try_into().unwrap_or_default(),
+            host: process::host(),
+            audit_key: self.key.id().into(),
+            file: self.file.name().into(),
+            stream: self.stream.clone(),
+            seq: self.count - 1,
+            mac: self.tag,
+        })?;
+        self.checkpointed_count = self.count;
+        Ok(())
+    }
+}
+
+/// The word for it in the records.
+pub(crate) fn cause(spent: Spent) -> &'static str {
+    match spent {
+        Spent::Rotated => "rotated",
+        Spent::Gone => "file-gone",
+        Spent::Cut => "file-cut",
+    }
+}
+
+fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

@@ -1,0 +1,21 @@
+//! Which process writes a chain.
+
+use std::fs;
+
+/// This host's name.
+pub(crate) fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The boot and the moment at which a running process began, which tell it from any later
+/// process with the same id.
+pub(crate) fn instance(pid: u32) -> Option<String> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The program's name comes second, in brackets, and may hold anything.
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    let alive = !matches!(fields.next()?, "Z" | "X");
+    let began = fields.nth(18)?;
+    alive.then(|| format!("{}-{began}", boot.get(..8).unwrap_or("0")))
+}
