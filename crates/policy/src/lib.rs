@@ -2,6 +2,23 @@
 
 #![forbid(unsafe_code)]
 
+mod coverage;
+mod error;
+mod identity;
+mod index;
 mod master;
+mod overlap;
+mod parse;
+mod pattern;
+mod policy;
+mod rule;
+mod text;
 
+pub use coverage::{Match, Passed, Reach};
+pub use error::Error;
+pub use identity::{Identity, Who};
 pub use master::Master;
+pub use pattern::{Kind, Pattern, Wildcards};
+pub use policy::{Audit, Checkpoints, Keys, OnFailure, Policy};
+pub use rule::{Boundary, Lines, Rule, Select, Tenant, Verb};
+pub use text::{MAX_FILE_BYTES, read_file};
