@@ -1,3 +1,30 @@
-//! The keyring and the master keys that guard it.
+//! The keyring and the master keys that guard it. docs/keyring-format.md specifies the file.
+//!
+//! Plugins only read, through [`Keyring`]. Commands change the file through [`Edit`].
+//! [`Inventory`] says what a keyring holds without any master key.
 
 #![forbid(unsafe_code)]
+
+mod arena;
+mod contents;
+mod crypto;
+mod document;
+mod edit;
+mod error;
+mod inventory;
+mod keyring;
+mod master;
+mod merge;
+mod storage;
+mod token;
+
+pub use edit::{Edit, create_keyring};
+pub use error::Error;
+pub use inventory::{Inventory, KeyInfo, KeyringId, State};
+pub use keyring::{DataKey, Found, Keyring};
+pub use master::{
+    MASTER_KEY_PREFIX, MASTER_KEY_TEXT_LEN, create_master_file, describe_master, find_master_key,
+    provide_master,
+};
+pub use merge::Merged;
+pub use token::Tokenizer;

@@ -1,0 +1,66 @@
+//! Memory for keys: locked, left out of core dumps, and wiped when dropped.
+
+use memmap2::MmapMut;
+use zeroize::Zeroize;
+
+use crate::Error;
+use crate::crypto::{self, Key};
+
+/// Small enough that two keyrings fit the 64 KiB that old systems let a process lock.
+const CHUNK_BYTES: usize = 16 * 1024;
+const KEYS_PER_CHUNK: usize = CHUNK_BYTES / size_of::<Key>();
+
+/// Keys that live and die together. They never move, so no stale copy is left behind.
+#[derive(Default)]
+pub struct Arena {
+    chunks: Vec<MmapMut>,
+    used: usize,
+    swappable: bool,
+}
+
+/// A key's place in the arena that made it.
+#[derive(Clone, Copy)]
+pub struct Handle(usize);
+
+impl Arena {
+    pub fn key(&self, Handle(index): Handle) -> &Key {
+        &self.chunks[index / KEYS_PER_CHUNK].as_chunks().0[index % KEYS_PER_CHUNK]
+    }
+
+    pub fn insert(&mut self, key: &Key) -> Result<Handle, Error> {
+        let (chunk, place) = (self.used / KEYS_PER_CHUNK, self.used % KEYS_PER_CHUNK);
+        if place == 0 {
+            self.grow()?;
+        }
+        self.chunks[chunk].as_chunks_mut().0[place] = *key;
+        self.used += 1;
+        Ok(Handle(self.used - 1))
+    }
+
+    pub fn generate(&mut self) -> Result<Handle, Error> {
+        self.insert(&*crypto::random_key()?)
+    }
+
+    /// Whether the system agreed to keep every page out of swap.
+    pub fn is_locked(&self) -> bool {
+        !self.swappable
+    }
+
+    fn grow(&mut self) -> Result<(), Error> {
+        let chunk = MmapMut::map_anon(CHUNK_BYTES)
+            .map_err(|cause| Error::System(format!("no memory for keys: {cause}")))?;
+        // Both are refused under some limits and sandboxes, which must not stop a broker.
+        self.swappable |= chunk.lock().is_err();
+        #[cfg(target_os = "linux")]
+        let _ = chunk.advise(memmap2::Advice::DontDump);
+        self.chunks.push(chunk);
+        Ok(())
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        let used = self.chunks.iter_mut().flat_map(|chunk| chunk.chunks_mut(size_of::<Key>()));
+        used.take(self.used).for_each(Zeroize::zeroize);
+    }
+}
