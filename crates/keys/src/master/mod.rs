@@ -2,7 +2,9 @@
 
 mod file;
 mod passphrase;
+mod pkcs11;
 mod secret_file;
+mod vault;
 
 use std::path::Path;
 
@@ -34,6 +36,14 @@ pub fn provide_master(master: &Master) -> Result<bool, Error> {
         Master::File(path) if path.symlink_metadata().is_err() => {
             create_master_file(path).map(|()| true)
         }
+        Master::Pkcs11 { module, token, key, pin_file } => {
+            let log_in = |write| pkcs11::Token::log_in(module, token, key, pin_file, write);
+            let provide = || match log_in(false)?.find_key()? {
+                Some(_) => Ok(false),
+                None => log_in(true)?.generate_key().map(|()| true),
+            };
+            provide().map_err(|failure: Failure| failure.of(master))
+        }
         _ => Ok(false),
     }
 }
@@ -50,12 +60,7 @@ pub(crate) fn wrap(master: &Master, keyring: KeyringId, root: &Key) -> Result<Sl
         }
         Ok(slot)
     };
-    attempt().map_err(|failure| match failure {
-        Failure::Other(error) => error,
-        Failure::Unavailable(cause) | Failure::Rejected(cause) | Failure::Malformed(cause) => {
-            Error::Unreachable { master: describe_master(master), cause }
-        }
-    })
+    attempt().map_err(|failure| failure.of(master))
 }
 
 /// The document's root, from the first of `slots` that this master opens.
@@ -70,10 +75,7 @@ pub(crate) fn unwrap(
             Error::WrongMaster { path: path.to_owned(), master: describe_master(master), cause }
         }
         Failure::Malformed(cause) => Error::edited(path, cause),
-        Failure::Unavailable(cause) => {
-            Error::Unreachable { master: describe_master(master), cause }
-        }
-        Failure::Other(error) => error,
+        other => other.of(master),
     };
     let identity = identity(document.keyring_id(path)?, "root").0;
     let (kind, guard) = guard(master).map_err(explain)?;
@@ -108,6 +110,16 @@ enum Failure {
 }
 
 impl Failure {
+    /// The error when no stored slot is in question.
+    fn of(self, master: &Master) -> Error {
+        match self {
+            Self::Other(error) => error,
+            Self::Unavailable(cause) | Self::Rejected(cause) | Self::Malformed(cause) => {
+                Error::Unreachable { master: describe_master(master), cause }
+            }
+        }
+    }
+
     fn malformed() -> Self {
         Self::Malformed("its wrapped root key is not as it was written".into())
     }
@@ -123,6 +135,12 @@ fn guard(master: &Master) -> Result<(&'static str, Box<dyn Guard>), Failure> {
     Ok(match master {
         Master::File(path) => ("file", Box::new(file::KeyFile::read(path)?)),
         Master::Passphrase(path) => ("passphrase", Box::new(passphrase::Passphrase::read(path)?)),
-        _ => return Err(Failure::Unavailable("this kind of master key is not built yet".into())),
+        Master::Pkcs11 { module, token, key, pin_file } => {
+            ("pkcs11", Box::new(pkcs11::Token::log_in(module, token, key, pin_file, false)?))
+        }
+        Master::Vault { address, mount, key, token_file, ca_file } => {
+            let ca_file = ca_file.as_deref();
+            ("vault", Box::new(vault::Transit::new(address, mount, key, token_file, ca_file)?))
+        }
     })
 }
