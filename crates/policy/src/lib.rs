@@ -13,6 +13,7 @@ mod pattern;
 mod policy;
 mod rule;
 mod text;
+mod warnings;
 
 pub use coverage::{Match, Passed, Reach};
 pub use error::Error;
@@ -22,3 +23,4 @@ pub use pattern::{Kind, Pattern, Wildcards};
 pub use policy::{Audit, Checkpoints, Keys, OnFailure, Policy};
 pub use rule::{Boundary, Lines, Rule, Select, Tenant, Verb};
 pub use text::{MAX_FILE_BYTES, read_file};
+pub use warnings::Warning;
