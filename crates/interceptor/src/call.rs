@@ -1,0 +1,77 @@
+//! What an adapter says about a call, and how a call is turned down.
+
+use std::fmt;
+
+use mqseal_policy::{Identity, Rule, Verb};
+
+/// Who is calling.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    /// The user and groups that the broker authenticated.
+    pub identity: Identity,
+    /// From where, for the trail: an address, channel or program.
+    pub origin: String,
+    /// The caller is the broker's own link to another broker, and so always a mover.
+    pub channel: bool,
+}
+
+/// One put, get or browse.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    /// Who makes it.
+    pub caller: &'a Caller,
+    /// What it does.
+    pub verb: Verb,
+    /// The queue or topic.
+    pub destination: &'a str,
+    /// The covering rule, from the same [`View`](crate::View)'s policy.
+    pub rule: Option<&'a Rule>,
+}
+
+impl Call<'_> {
+    /// Whether the caller gets and puts this destination's messages still sealed.
+    pub fn by_mover(&self) -> bool {
+        self.caller.channel || self.rule.is_some_and(|rule| rule.is_mover(&self.caller.identity))
+    }
+}
+
+/// Why a call or a message is turned down. It never holds content.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// What sort of answer the application gets.
+    pub kind: RefusalKind,
+    /// The exact cause, and the next step where there is one.
+    pub cause: String,
+}
+
+/// The sorts of [`Refusal`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalKind {
+    /// The policy does not allow the caller.
+    NotAllowed,
+    /// The keys, or the one key that is needed, cannot be had now.
+    Keys,
+    /// The message cannot be opened for this reader, now or later.
+    Unopenable,
+    /// The selector cannot be honoured.
+    Selector,
+    /// The trail cannot be written, under `on_failure = "refuse"`.
+    Audit,
+    /// The message cannot be sealed as it is.
+    Unsealable,
+}
+
+impl Refusal {
+    /// A refusal of this kind.
+    pub fn new(kind: RefusalKind, cause: impl fmt::Display) -> Self {
+        Self { kind, cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -1,0 +1,186 @@
+//! The way out: who gets what of a stored message.
+
+use std::sync::Arc;
+
+use mqseal_envelope::{Envelope, Head, Header, MAGIC, Unlocked};
+use mqseal_keys::Found;
+use mqseal_policy::Rule;
+use mqseal_property::Lookup;
+
+use crate::{Call, Receipt, Refusal, RefusalKind, View};
+
+/// What the adapter knows of how a message came to be where it is read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Arrival {
+    /// Nothing special. If the broker carried it from a covered destination, the call
+    /// has that destination's rule.
+    #[default]
+    Put,
+    /// It is a report that the broker made, which may quote part of an envelope.
+    Report,
+    /// It is on a dead-letter queue whose readers expect to see their own messages.
+    DeadLetter,
+    /// It is on a temporary destination that the reader owns.
+    OwnReply,
+}
+
+/// What is to be done with a stored message.
+#[allow(clippy::large_enum_variant, reason = "boxing would cost an allocation for each message")]
+pub enum Verdict<'a> {
+    /// Deliver it untouched to a mover, or from a destination that is not covered.
+    /// Record the receipt, if there is one.
+    AsStored(Option<Receipt>),
+    /// It is unsealed, and may be delivered if it is [within the boundaries](View::within_boundaries).
+    Clear(Receipt),
+    /// The same, for a report that must first lose the envelope that it quotes.
+    Report(Receipt),
+    /// Its head verifies. Check [the boundaries](View::within_boundaries), open the payload,
+    /// and record. If the payload fails, ask [`View::unopenable`].
+    Open(Opening<'a>),
+    /// Fail the get and leave the message, or quarantine it if it is already removed.
+    Keep(Refusal),
+    /// Quarantine it, or only fail if this is a browse.
+    Quarantine(Refusal),
+}
+
+/// An envelope whose head has verified.
+pub struct Opening<'a> {
+    header: Header,
+    envelope: Unlocked<'a>,
+    head: Vec<u8>,
+    sealing_rule: Option<&'a Arc<Rule>>,
+}
+
+impl View {
+    /// Decides what a reader gets of `stored`, which starts where an envelope would. The
+    /// reader has passed [`View::authorize`]. Nothing is recorded.
+    pub fn judge<'a>(&'a self, call: &Call<'_>, stored: &'a [u8], arrival: Arrival) -> Verdict<'a> {
+        let covered = call.rule.is_some();
+        if call.by_mover() {
+            return Verdict::AsStored(covered.then(|| Receipt::of(stored, "moved as stored")));
+        }
+        let sealed = stored.starts_with(&MAGIC);
+        if !(covered || sealed && matches!(arrival, Arrival::DeadLetter | Arrival::OwnReply)) {
+            return Verdict::AsStored(None);
+        }
+        let plaintext_allowed = call.rule.is_some_and(|rule| rule.plaintext_allowed);
+        if !sealed && (plaintext_allowed || arrival == Arrival::Report) {
+            let note = if plaintext_allowed { "not sealed" } else { "the broker's report" };
+            return Verdict::Clear(Receipt { header: None, note, always: true });
+        }
+        let opening = self.open(stored).and_then(|opening| {
+            if arrival != Arrival::OwnReply {
+                opening.admit(call)?;
+            }
+            Ok(opening)
+        });
+        opening.map_or_else(|refusal| self.unopenable(call, refusal, arrival), Verdict::Open)
+    }
+
+    /// What becomes of a message that did not open.
+    pub fn unopenable<'a>(&self, call: &Call<'_>, why: Refusal, arrival: Arrival) -> Verdict<'a> {
+        match (call.rule, arrival, why.kind) {
+            (None, ..) => Verdict::AsStored(None),
+            (_, Arrival::Report, _) => Verdict::Report(Receipt {
+                header: None,
+                note: "the broker's report, without the envelope that it quoted",
+                always: true,
+            }),
+            (_, _, RefusalKind::Keys) => Verdict::Keep(why),
+            _ => Verdict::Quarantine(why),
+        }
+    }
+
+    /// Whether a message matches every boundary that names the reader, in the covering
+    /// rule and in the rule that sealed it. If not, it is left for others.
+    ///
+    /// Give `None` for properties that cannot be read, which no boundary admits.
+    pub fn within_boundaries(
+        &self,
+        call: &Call<'_>,
+        opening: Option<&Opening<'_>>,
+        properties: Option<&dyn Lookup>,
+    ) -> bool {
+        let sealing = opening.and_then(Opening::sealing_rule).map(|rule| &**rule);
+        let rules = call.rule.into_iter().chain(sealing);
+        rules
+            .flat_map(|rule| rule.boundaries_for(&call.caller.identity))
+            .all(|boundary| properties.is_some_and(|found| boundary.selector.matches(found)))
+    }
+
+    /// Opens a head with no regard to who asks, for the broker's own use, such as
+    /// evaluating a selector. Nothing of it may reach a reader.
+    pub fn open<'a>(&'a self, stored: &'a [u8]) -> Result<Opening<'a>, Refusal> {
+        let envelope = Envelope::parse(stored).map_err(unopenable)?;
+        let header = *envelope.header();
+        let id = header.key;
+        let found = self.with_key(|keyring| match keyring.find(&id) {
+            Found::Usable(key) => {
+                let info = key.info();
+                // A rule's name may since have been given to another tenant.
+                let rule = self.policy().rule(&info.rule).filter(|rule| {
+                    info.tenant.is_none() || info.tenant.as_deref() == rule.tenant_name()
+                });
+                Some(Ok((envelope.unlock(key.secret(header.suite)), rule)))
+            }
+            Found::Destroyed(_) => Some(Err(unopenable(format_args!("key {id:?} was destroyed")))),
+            Found::Unknown => None,
+        })?;
+        let (envelope, sealing_rule) = found.ok_or_else(|| {
+            let cause = format!(
+                "key {id:?} is not in this host's keyring: bring it with `mqseal key merge`"
+            );
+            Refusal { kind: RefusalKind::Keys, cause }
+        })??;
+        let head = envelope.head().map_err(unopenable)?;
+        Ok(Opening { header, envelope, head, sealing_rule })
+    }
+}
+
+impl<'a> Opening<'a> {
+    /// The envelope's header, which the head's tag has authenticated.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The head's fields.
+    pub fn head(&self) -> Result<Head<'_>, Refusal> {
+        Head::decode(&self.head).map_err(unopenable)
+    }
+
+    /// The rule that owns the key, unless the policy has dropped it.
+    pub fn sealing_rule(&self) -> Option<&'a Arc<Rule>> {
+        self.sealing_rule
+    }
+
+    /// Verifies the payload and writes it to `out`, which is `body_len` bytes long.
+    pub fn payload_into(&self, out: &mut [u8]) -> Result<(), Refusal> {
+        self.envelope.body_into(out).map_err(unopenable)
+    }
+
+    /// Verifies the payload and returns it.
+    pub fn payload(&self) -> Result<Vec<u8>, Refusal> {
+        self.envelope.body().map_err(unopenable)
+    }
+
+    /// For [`View::record`].
+    pub fn receipt(&self) -> Receipt {
+        Receipt { header: Some(self.header), ..Receipt::default() }
+    }
+
+    /// Access follows the key, or moving a message to another queue would decrypt it.
+    fn admit(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        let id = self.header.key;
+        let rule = self.sealing_rule.ok_or_else(|| {
+            unopenable(format_args!("the rule that owns key {id:?} is no longer in the policy"))
+        })?;
+        match rule.refusal(&call.caller.identity, call.verb) {
+            None => Ok(()),
+            Some(cause) => Err(unopenable(format_args!("sealed by rule {:?}: {cause}", rule.name))),
+        }
+    }
+}
+
+fn unopenable(cause: impl std::fmt::Display) -> Refusal {
+    Refusal::new(RefusalKind::Unopenable, cause)
+}

@@ -1,0 +1,109 @@
+//! A process's hold on a policy file, which follows the file as it changes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::ArcSwap;
+use mqseal_policy::Policy;
+
+use crate::View;
+use crate::watch::{Stamp, ticks};
+
+/// How often a call looks at the policy and keyring files, in milliseconds.
+const CHECK_INTERVAL: u64 = 1000;
+
+/// One policy file in force. Threads share it, and it takes no lock that a fork could strand.
+pub struct Interceptor {
+    path: PathBuf,
+    program: &'static str,
+    current: ArcSwap<View>,
+    /// The current view's generation, where reading it does not contend.
+    generation: AtomicU64,
+    next_check: AtomicU64,
+    /// The policy file as last read, valid or not.
+    seen: ArcSwap<Stamp>,
+}
+
+impl Interceptor {
+    /// Reads the policy. The keys are left until a covered call needs them, so that
+    /// other traffic never waits for a key manager. `program` names the host in the trail.
+    pub fn load(path: &Path, program: &'static str) -> Result<Self, mqseal_policy::Error> {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let stamp = Stamp::of(&path);
+        let view = View::new(Policy::load(&path)?, program, None);
+        Ok(Self {
+            path,
+            program,
+            generation: AtomicU64::new(view.generation()),
+            current: ArcSwap::from_pointee(view),
+            next_check: AtomicU64::new(ticks() + CHECK_INTERVAL),
+            seen: ArcSwap::from_pointee(stamp),
+        })
+    }
+
+    /// The policy and keys in force. Take a view for each call, and use it throughout.
+    pub fn view(&self) -> Arc<View> {
+        self.check_if_due();
+        self.current.load_full()
+    }
+
+    /// Brings a kept view up to date, and says whether it was replaced. With no change
+    /// this writes to nothing shared.
+    #[inline]
+    pub fn refresh(&self, view: &mut Arc<View>) -> bool {
+        self.check_if_due();
+        let outdated = self.generation.load(Ordering::Acquire) != view.generation();
+        if outdated {
+            *view = self.current.load_full();
+        }
+        outdated
+    }
+
+    /// Closes the trail's chains, which shows that nothing was cut from them. A later
+    /// call starts new ones.
+    pub fn close_trail(&self) {
+        self.current.load().recorder.trail.close();
+    }
+
+    #[inline]
+    fn check_if_due(&self) {
+        let (now, due) = (ticks(), self.next_check.load(Ordering::Relaxed));
+        let claim =
+            |next| self.next_check.compare_exchange(due, next, Ordering::AcqRel, Ordering::Relaxed);
+        // The callers that lose the claim wait for nothing, unless the process was idle:
+        // then the view they hold may be hours old, and each looks for itself.
+        if now >= due && (now >= due + CHECK_INTERVAL || claim(now + CHECK_INTERVAL).is_ok()) {
+            self.check();
+            let _ = claim(ticks() + CHECK_INTERVAL);
+        }
+    }
+
+    #[cold]
+    fn check(&self) {
+        let current = self.current.load_full();
+        let stamp = Stamp::of(&self.path);
+        let changed = stamp != **self.seen.load();
+        let next = match changed.then(|| Policy::load(&self.path)) {
+            Some(Ok(policy)) => Some(View::new(policy, self.program, Some(&current))),
+            Some(Err(error)) => {
+                current.reject_policy(&error);
+                None
+            }
+            None => None,
+        };
+        let next = next.or_else(|| current.keys_outdated().then(|| current.with_keys_reread()));
+        if let Some(next) = next {
+            let generation = next.generation();
+            let replaced = self.current.compare_and_swap(&current, Arc::new(next));
+            if !Arc::ptr_eq(&replaced, &current) {
+                return;
+            }
+            self.generation.fetch_max(generation, Ordering::Release);
+        }
+        if changed {
+            self.seen.store(Arc::new(stamp));
+        }
+        current.recorder.trail.checkpoint();
+    }
+}

@@ -1,0 +1,106 @@
+//! Messages that were removed and could not be quarantined, kept on disk until they can be.
+//!
+//! Each is one file, `spool/<hash>.msg` under the audit folder: a line of JSON, and then
+//! the stored message in its adapter's own form. Plaintext is sealed before it comes here.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+const VERSION: u32 = 1;
+const MAX_LABEL_BYTES: u64 = 4096;
+
+/// The spool folder.
+pub struct Spool(PathBuf);
+
+/// A message that waits in the spool.
+pub struct Spooled {
+    /// The quarantine queue that it is bound for.
+    pub queue: String,
+    /// What was given to [`Spool::keep`].
+    pub message: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    version: u32,
+    broker: String,
+    queue: String,
+}
+
+impl Spool {
+    pub(crate) fn new(audit_dir: &Path) -> Self {
+        Self(audit_dir.join("spool"))
+    }
+
+    /// Syncs a message to disk, bound for `queue` on `broker`. Keeping the same one
+    /// twice, as after a backout, leaves one file.
+    pub fn keep(&self, broker: &str, queue: &str, message: &[u8]) -> io::Result<()> {
+        let label = Label { version: VERSION, broker: broker.into(), queue: queue.into() };
+        let mut label = serde_json::to_vec(&label)?;
+        label.push(b'\n');
+        let name =
+            hex::encode(&Sha256::new_with_prefix(&label).chain_update(message).finalize()[..16]);
+
+        let parent = self.0.parent().unwrap_or(&self.0);
+        if fs::create_dir(&self.0).is_ok() {
+            fs::set_permissions(&self.0, fs::metadata(parent)?.permissions())?;
+            File::open(parent)?.sync_all()?;
+        }
+        let unique = jiff::Timestamp::now().as_nanosecond();
+        let draft = self.0.join(format!("{name}.{}.{unique}.tmp", std::process::id()));
+        let mut file = File::options().write(true).create_new(true).mode(0o660).open(&draft)?;
+        let written = (|| {
+            file.set_permissions(Permissions::from_mode(0o660))?;
+            file.write_all(&label)?;
+            file.write_all(message)?;
+            file.sync_all()?;
+            fs::rename(&draft, self.0.join(format!("{name}.msg")))?;
+            File::open(&self.0)?.sync_all()
+        })();
+        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    /// Offers `broker`'s messages to `deliver`, and removes each one that it takes. A queue
+    /// that declines one is offered no more. Several processes may do this at once.
+    pub fn drain(&self, broker: &str, mut deliver: impl FnMut(&Spooled) -> bool) {
+        let mut declined = Vec::new();
+        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+            let path = entry.path();
+            if path.extension().is_none_or(|extension| extension != "msg") {
+                continue;
+            }
+            let wanted = |label: &Label| label.broker == broker && !declined.contains(&label.queue);
+            let Ok(Some((_lock, spooled))) = claim(&path, wanted) else { continue };
+            if deliver(&spooled) {
+                let _ = fs::remove_file(&path);
+            } else {
+                declined.push(spooled.queue);
+            }
+        }
+    }
+}
+
+/// Locks and reads a file, unless it is not wanted or another process has it.
+fn claim(path: &Path, wanted: impl Fn(&Label) -> bool) -> io::Result<Option<(File, Spooled)>> {
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
+    let file = File::options().read(true).custom_flags(flags).open(path)?;
+    if file.try_lock().is_err() || file.metadata()?.nlink() == 0 {
+        return Ok(None);
+    }
+    let mut reader = BufReader::new(&file);
+    let mut line = Vec::new();
+    reader.by_ref().take(MAX_LABEL_BYTES).read_until(b'\n', &mut line)?;
+    let label: Label = serde_json::from_slice(&line)?;
+    if label.version != VERSION || !wanted(&label) {
+        return Ok(None);
+    }
+    let mut message = Vec::new();
+    reader.read_to_end(&mut message)?;
+    Ok(Some((file, Spooled { queue: label.queue, message })))
+}
