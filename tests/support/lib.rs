@@ -54,3 +54,10 @@ pub fn files_holding(path: &Path, needle: impl AsRef<[u8]>) -> Vec<PathBuf> {
         && std::fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, needle).is_some());
     if holds { vec![path.to_owned()] } else { Vec::new() }
 }
+
+/// The `sh` code blocks of a page of the manual, in order.
+pub fn doc_commands(page: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(root().join(page)).unwrap();
+    let blocks = text.split("\n```sh\n").skip(1);
+    blocks.map(|block| block.split("\n```").next().unwrap().to_owned()).collect()
+}
