@@ -28,7 +28,7 @@ pub use token::{ABSENT, canonical, stored_token};
 pub const MAX_LENGTH: usize = 10_240;
 
 /// How deep parentheses, `NOT` and signs may nest. Flat chains do not count.
-pub const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 64;
 
 /// A parsed selector.
 ///

@@ -26,6 +26,7 @@ struct Parser<'a> {
     depth: usize,
 }
 
+// Inlining the branches into `expression` would multiply the stack that each level takes.
 impl Parser<'_> {
     /// An expression whose operators bind at least as tightly as `floor`.
     fn expression(&mut self, floor: Level) -> Parsed {
@@ -82,6 +83,7 @@ impl Parser<'_> {
         Ok(inner)
     }
 
+    #[inline(never)]
     fn signed(&mut self, negative: bool) -> Parsed {
         if matches!(self.peek(), Lexeme::Integer { .. }) {
             return self.atom(negative);
@@ -93,6 +95,7 @@ impl Parser<'_> {
     }
 
     /// `negative` applies to a whole number, whose type depends on its sign.
+    #[inline(never)]
     fn atom(&mut self, negative: bool) -> Parsed {
         let start = self.offset();
         Ok(Expr::Literal(match self.take() {
@@ -115,6 +118,7 @@ impl Parser<'_> {
         }))
     }
 
+    #[inline(never)]
     fn logical(&mut self, first: Expr, start: usize, level: Level) -> Parsed {
         self.require_condition(&first, start)?;
         let mut terms = vec![first];
@@ -125,6 +129,7 @@ impl Parser<'_> {
         Ok(if level == Level::Or { Expr::Or(terms) } else { Expr::And(terms) })
     }
 
+    #[inline(never)]
     fn arithmetic(&mut self, first: Expr, start: usize, level: Level) -> Parsed {
         self.require_numeric(&first, start)?;
         let tighter = if level == Level::Sum { Level::Product } else { Level::Sign };
@@ -138,6 +143,7 @@ impl Parser<'_> {
         Ok(Expr::Arithmetic(Box::new(first), rest))
     }
 
+    #[inline(never)]
     fn predicate(&mut self, left: Expr, start: usize) -> Parsed {
         let predicate = if let Lexeme::Comparison(comparison) = *self.peek() {
             self.take();
@@ -166,6 +172,7 @@ impl Parser<'_> {
         Ok(Expr::Compare(comparison, Box::new([left, right?])))
     }
 
+    #[inline(never)]
     fn between(&mut self, left: Expr, start: usize, negated: bool) -> Parsed {
         self.require_numeric(&left, start)?;
         let low = self.numeric(Level::Sum)?;
@@ -174,6 +181,7 @@ impl Parser<'_> {
         Ok(Expr::Between { operands: Box::new([left, low, high]), negated })
     }
 
+    #[inline(never)]
     fn property_test(&mut self, left: Expr, start: usize, negated: bool) -> Parsed {
         let Expr::Name(name) = left else {
             return Err(self.error(start, "IN, LIKE and IS apply to a property name"));
