@@ -10,7 +10,7 @@ use mqseal_policy::Master;
 use crate::contents::{Contents, Entry, Life, Tenant};
 use crate::document::{Document, Millis, Purpose, Slot};
 use crate::storage::{self, Lock};
-use crate::{Error, Inventory, Keyring, Merged, State, crypto, master, merge};
+use crate::{Error, Inventory, Keyring, State, crypto, master, merge};
 
 /// Writes a keyring that has no rule's keys yet. It never overwrites a file.
 pub fn create_keyring(path: &Path, master: &Master) -> Result<Keyring, Error> {
@@ -48,6 +48,11 @@ impl Edit {
     /// The keyring as it was when the lock was taken.
     pub fn before(&self) -> &Keyring {
         &self.before
+    }
+
+    /// The keys as a commit would leave them.
+    pub fn inventory(&self) -> Result<Inventory, Error> {
+        Inventory::new(self.before.path(), &self.contents.wrap(), true)
     }
 
     /// Gives each `(rule, tenant)` an active data key and a token key, if it lacks them.
@@ -153,13 +158,19 @@ impl Edit {
 
     /// Joins another copy of this keyring. `its_master` is needed only for a copy that is
     /// under another master key, such as a backup from before a rewrap.
-    pub fn merge(&mut self, copy: &Path, its_master: Option<&Master>) -> Result<Merged, Error> {
+    /// Returns the data keys that are new here or have changed state.
+    pub fn merge(&mut self, copy: &Path, its_master: Option<&Master>) -> Result<Vec<KeyId>, Error> {
         let document = storage::read(copy)?;
         let theirs = self.before.open_copy(copy, &document, its_master.unwrap_or(&self.master))?;
         if its_master.is_some() && merge::takes_root(&self.contents, &theirs) {
             self.check_own_master_opens(copy, &document)?;
         }
-        merge::join(&mut self.contents, &theirs)
+        let before = self.inventory()?;
+        merge::join(&mut self.contents, &theirs)?;
+        let after = self.inventory()?;
+        let state_before = |id| before.find(id).map(|key| key.state);
+        let changed = after.keys().iter().filter(|key| state_before(&key.id) != Some(key.state));
+        Ok(changed.map(|key| key.id).collect())
     }
 
     /// Starts a move to another master key. Both open the keyring until
@@ -240,8 +251,7 @@ impl Edit {
     }
 
     fn state(&self, id: &KeyId) -> Result<State, Error> {
-        let inventory = Inventory::new(self.before.path(), &self.contents.wrap(), true)?;
-        inventory.find(id).map(|key| key.state).ok_or_else(|| {
+        self.inventory()?.find(id).map(|key| key.state).ok_or_else(|| {
             let id = id.short();
             Error::Refused(format!("the keyring has no key {id}. See `mqseal key list`"))
         })

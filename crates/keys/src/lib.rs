@@ -26,5 +26,4 @@ pub use master::{
     MASTER_KEY_PREFIX, MASTER_KEY_TEXT_LEN, create_master_file, describe_master, find_master_key,
     provide_master,
 };
-pub use merge::Merged;
 pub use token::Tokenizer;

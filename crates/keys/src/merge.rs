@@ -3,20 +3,9 @@
 
 use std::collections::btree_map::Entry::{Occupied, Vacant};
 
-use mqseal_envelope::KeyId;
-
 use crate::contents::{Contents, Entry, Life};
-use crate::document::{MAX_SLOTS, Purpose};
+use crate::document::MAX_SLOTS;
 use crate::{Error, crypto};
-
-/// What a merge did to this copy's data keys.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Merged {
-    /// Usable keys that this copy lacked.
-    pub added: Vec<KeyId>,
-    /// Keys that were usable here, and that the other copy had destroyed.
-    pub destroyed: Vec<KeyId>,
-}
 
 /// Whether the result will be under their root: the later one, or of two rewraps made
 /// independently the one with the higher fingerprint.
@@ -24,8 +13,7 @@ pub fn takes_root(ours: &Contents, theirs: &Contents) -> bool {
     rank(theirs) > rank(ours)
 }
 
-pub fn join(ours: &mut Contents, theirs: &Contents) -> Result<Merged, Error> {
-    let usable_before = usable(ours);
+pub fn join(ours: &mut Contents, theirs: &Contents) -> Result<(), Error> {
     join_tenants(ours, theirs)?;
     if takes_root(ours, theirs) {
         ours.root = ours.arena.insert(theirs.arena.key(theirs.root))?;
@@ -56,14 +44,7 @@ pub fn join(ours: &mut Contents, theirs: &Contents) -> Result<Merged, Error> {
         }
     }
     ours.bury();
-    let usable_after = usable(ours);
-    let only_in = |these: &[KeyId], those: &[KeyId]| {
-        these.iter().filter(|id| those.binary_search(id).is_err()).copied().collect()
-    };
-    Ok(Merged {
-        added: only_in(&usable_after, &usable_before),
-        destroyed: only_in(&usable_before, &usable_after),
-    })
+    Ok(())
 }
 
 /// A tenant key that was ever under the losing root is not kept: an old master could reach it.
@@ -102,10 +83,4 @@ fn join_tenants(ours: &mut Contents, theirs: &Contents) -> Result<(), Error> {
 
 fn rank(contents: &Contents) -> (u64, [u8; 32]) {
     (contents.generation, crypto::fingerprint(contents.arena.key(contents.root)))
-}
-
-fn usable(contents: &Contents) -> Vec<KeyId> {
-    let keys = contents.keys.iter();
-    let keys = keys.filter(|(_, key)| key.purpose == Purpose::Data && key.life.handle().is_some());
-    keys.map(|(id, _)| *id).collect()
 }

@@ -69,9 +69,15 @@ impl Transit {
         ca_file: Option<&Path>,
     ) -> Result<Self, Failure> {
         check_address(address)?;
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but the provider that has it would \
+                      link AWS-LC into every plugin, even the portable build"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
             .root_certs(ca_file.map_or(Ok(RootCerts::WebPki), read_authorities)?)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .unversioned_rustls_crypto_provider(Arc::new(provider))
             .build();
         let config = Config::builder()
             .proxy(None)

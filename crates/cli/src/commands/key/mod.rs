@@ -1,8 +1,41 @@
+//! `mqseal key`: the whole life of a key.
+
+mod change;
+mod list;
+mod rewrap;
+pub mod session;
+
 use crate::context::{Context, Status};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub fn run(_: Args, _: &Context) -> anyhow::Result<Status> {
-    anyhow::bail!("this command is not built yet")
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Create the keys that the policy's rules lack
+    Sync(change::SyncArgs),
+    /// Show each key's id, rule, tenant, state and age
+    List,
+    /// Give a rule a new key. Older keys still open what they sealed
+    Rotate(change::RotateArgs),
+    /// Make a staged or retired key the one that seals
+    Activate(change::ActivateArgs),
+    /// Join another host's or a backup's copy of this keyring
+    Merge(change::MergeArgs),
+    /// Move the keyring under another master key, without touching a message
+    Rewrap(rewrap::Args),
+}
+
+pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
+    match args.command {
+        Command::Sync(args) => change::sync(&args, context),
+        Command::List => list::run(context),
+        Command::Rotate(args) => change::rotate(&args, context),
+        Command::Activate(args) => change::activate(&args, context),
+        Command::Merge(args) => change::merge(&args, context),
+        Command::Rewrap(args) => rewrap::run(&args, context),
+    }
 }
