@@ -1,3 +1,71 @@
-//! Readers for brokers' files.
+//! Reads brokers' files as streams, in bounded memory, with no broker running.
+//!
+//! A known format is read message by message, and anything else byte by byte. Gzip and tar
+//! are opened on the way. [`for_each`] is the short way in; [`walk`] and [`read`] are its parts.
 
 #![forbid(unsafe_code)]
+
+mod body;
+mod carve;
+mod dump;
+mod found;
+mod ibmmq;
+mod input;
+mod kahadb;
+mod openwire;
+mod reader;
+mod tar;
+mod walk;
+
+use std::path::Path;
+
+pub use found::{Content, Destination, Format, Found, Gap, Message, Place};
+pub use reader::{Limits, Visitor, read};
+pub use walk::{Listing, StoreFile, walk};
+
+/// What [`for_each`] covered.
+#[derive(Debug, Default)]
+pub struct Coverage {
+    /// How many files were read.
+    pub files: usize,
+    /// What could not be read, and so may hold messages that were not found.
+    pub gaps: Vec<Gap>,
+}
+
+/// Calls `each` for every message and loose envelope under `paths`, in the files' order.
+///
+/// A journal keeps a message after it is consumed, and may hold several copies of one: all are
+/// found. Copies of a sealed message have the same nonce.
+pub fn for_each(
+    paths: &[impl AsRef<Path>],
+    limits: Limits,
+    each: impl FnMut(&Found<'_>),
+) -> Coverage {
+    let listing = walk(paths);
+    let mut visitor = Each { each, coverage: Coverage { files: 0, gaps: listing.gaps } };
+    for file in &listing.files {
+        match file.open() {
+            Ok(mut source) => {
+                read(&file.path, file.len, &mut source, limits, &mut visitor);
+                visitor.coverage.files += 1;
+            }
+            Err(gap) => visitor.gap(gap),
+        }
+    }
+    visitor.coverage
+}
+
+struct Each<F> {
+    each: F,
+    coverage: Coverage,
+}
+
+impl<F: FnMut(&Found<'_>)> Visitor for Each<F> {
+    fn found(&mut self, found: &Found<'_>) {
+        (self.each)(found);
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        self.coverage.gaps.push(gap);
+    }
+}

@@ -1,0 +1,165 @@
+//! What the readers report.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use mqseal_envelope::Header;
+use mqseal_mqformat::Shape;
+
+/// A message in a known format, or an envelope met among other bytes.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    /// The file, or the part of one.
+    pub place: &'a Place,
+    /// Where in `place` the message's record or the loose envelope begins.
+    pub offset: u64,
+    /// What the broker keeps beside the content. `None` for a loose envelope.
+    pub message: Option<&'a Message>,
+    /// The payload.
+    pub content: Content<'a>,
+}
+
+/// What a payload is.
+#[derive(Clone, Copy)]
+pub enum Content<'a> {
+    /// Not an envelope.
+    Clear {
+        /// Its length as stored.
+        len: u64,
+    },
+    /// An envelope of the length that its header gives. Nothing is verified, and a loose one
+    /// may have a log's page header in place of some of its bytes.
+    Sealed {
+        /// Its header.
+        header: Header,
+        /// All of it, unless it is longer than [`Limits::hold`](crate::Limits::hold).
+        bytes: Option<&'a [u8]>,
+    },
+    /// It begins as an envelope, but has the wrong length or no readable header.
+    Broken {
+        /// Without a header, it could need any key.
+        header: Option<Header>,
+    },
+}
+
+/// What a broker stores about a message.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Message {
+    /// Which kind of store holds it.
+    pub format: Format,
+    /// Where it is stored. The name is empty if a dump does not say.
+    pub destination: Destination,
+    /// Where it was going, if it is a dead letter or on a transmission queue.
+    pub bound_for: Option<Destination>,
+    /// The broker's id for it.
+    pub id: String,
+    /// An IBM MQ report, which holds at most the first bytes of another message.
+    pub report: bool,
+    /// What is stored clear beside the payload: IBM MQ's header chain, or ActiveMQ's
+    /// marshalled properties.
+    pub headers: Vec<u8>,
+    /// On IBM MQ, what the MQMD says about the data, which begins with `headers`.
+    pub shape: Option<Shape>,
+}
+
+/// A queue or topic.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Destination {
+    /// Its name.
+    pub name: String,
+    /// Whether it is a topic.
+    pub topic: bool,
+}
+
+/// How a file is read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    /// Byte by byte.
+    #[default]
+    Bytes,
+    /// An ActiveMQ journal, of messages or of scheduled jobs.
+    KahaDb,
+    /// The sandbox's log.
+    Sandbox,
+    /// A file written by IBM's `dmpmqmsg` or `qload`.
+    Dump,
+    /// Gzip, and then whatever it holds.
+    Gzip,
+    /// A tar archive, member by member.
+    Tar,
+}
+
+/// A file, or something unpacked from one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// The file.
+    pub path: PathBuf,
+    /// The way in, outermost first: `gzip`, a member's name, `message at 1234`.
+    pub within: Vec<String>,
+}
+
+/// Something that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gap {
+    /// Where.
+    pub place: Place,
+    /// Why.
+    pub reason: String,
+}
+
+impl Content<'_> {
+    /// The envelope's header, if there is one to read.
+    pub fn header(&self) -> Option<&Header> {
+        match self {
+            Self::Clear { .. } => None,
+            Self::Sealed { header, .. } => Some(header),
+            Self::Broken { header } => header.as_ref(),
+        }
+    }
+}
+
+impl Destination {
+    pub(crate) fn queue(name: &str) -> Self {
+        Self { name: name.into(), topic: false }
+    }
+}
+
+impl Format {
+    /// The name that reports give it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bytes => "bytes",
+            Self::KahaDb => "kahadb",
+            Self::Sandbox => "sandbox",
+            Self::Dump => "dmpmqmsg",
+            Self::Gzip => "gzip",
+            Self::Tar => "tar",
+        }
+    }
+}
+
+impl Place {
+    /// A whole file.
+    pub fn file(path: &Path) -> Self {
+        Self { path: path.into(), within: Vec::new() }
+    }
+
+    pub(crate) fn inner(&self, name: impl Into<String>) -> Self {
+        let mut inner = self.clone();
+        inner.within.push(name.into());
+        inner
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path.display())?;
+        self.within.iter().try_for_each(|name| write!(f, " > {name}"))
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.reason)
+    }
+}
