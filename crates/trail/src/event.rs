@@ -28,7 +28,7 @@ pub struct Event<'a> {
     pub message_id: &'a str,
     /// The digest of the policy that was loaded.
     pub policy: &'a str,
-    /// The generation of the keyring that was loaded.
+    /// The digest of the keyring that was loaded, recorded as 16 hex digits.
     pub keyring: Option<u64>,
     /// How many messages this stands for, as in a commit.
     pub count: Option<u64>,

@@ -54,7 +54,10 @@ impl Line {
         self.hex("message", event.message);
         self.text("message_id", event.message_id);
         self.text("policy", event.policy);
-        self.number("keyring", event.keyring);
+        if let Some(digest) = event.keyring {
+            // As text: many JSON readers round a number this long.
+            self.hex("keyring", &digest.to_be_bytes());
+        }
         self.number("count", event.count);
         self.text("detail", event.detail);
     }

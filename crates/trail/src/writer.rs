@@ -80,7 +80,9 @@ impl Trail {
         let same = |cell: &OnceLock<ChainKey>| cell.get().is_some_and(|k| k.id() == key.id());
         let index = self.keys.iter().position(same).unwrap_or_else(|| {
             let index = self.keys_claimed.fetch_add(1, Ordering::Relaxed);
-            self.keys.get(index).map(|cell| cell.set(key));
+            if let Some(cell) = self.keys.get(index) {
+                cell.get_or_init(|| key.clone());
+            }
             index
         });
         if index < MAX_KEYS && self.current_key.swap(index, Ordering::AcqRel) != index {
