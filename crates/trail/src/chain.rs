@@ -7,6 +7,7 @@ use crate::checkpoint::Checkpoint;
 use crate::file::{Spent, TrailFile};
 use crate::line::Line;
 use crate::mac::{ChainKey, NO_TAG, Tag};
+use crate::record::{CHAIN_END, CHAIN_START, UNRECORDED};
 use crate::{Checkpoints, Config, Event, process};
 
 /// How long a file is taken to be still in place. A look-up costs as much as a record.
@@ -132,7 +133,7 @@ impl Lane {
         };
         let (pid, offset) = (std::process::id(), chain.file.size());
         chain.append(&mut self.line, now, |line| {
-            line.text("action", "chain-start");
+            line.text("action", CHAIN_START);
             line.text("outcome", "ok");
             line.text("audit_key", key.id());
             line.text("host", &process::host());
@@ -160,7 +161,7 @@ impl Lane {
             let offset = chain.file.size();
             // On a full disk the next chain's first record stands in for this one.
             let _ = chain.append(&mut self.line, now, |line| {
-                line.text("action", "chain-end");
+                line.text("action", CHAIN_END);
                 line.text("outcome", "ok");
                 line.text("cause", why);
                 line.number("offset", Some(offset));
@@ -175,7 +176,7 @@ impl Lane {
         let count = self.unrecorded;
         if count > 0 {
             self.append(now, |line| {
-                line.text("action", "unrecorded");
+                line.text("action", UNRECORDED);
                 line.text("outcome", "failed");
                 line.text("cause", "the trail could not be written");
                 line.number("count", Some(count));

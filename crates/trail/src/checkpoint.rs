@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::file::open_for_append;
-use crate::mac::Tag;
+use crate::mac::{self, Tag};
 
 /// Where checkpoints go.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -64,6 +64,23 @@ impl Checkpoints {
                 }
             }
         }
+    }
+}
+
+impl Checkpoint {
+    /// Reads the checkpoint in a line, whatever a log collector has put around it.
+    pub(crate) fn find(line: &str) -> Option<Self> {
+        let mut words = line.split_once(MARK)?.1.split(' ');
+        let mut field = |name: &str| words.next()?.strip_prefix(name)?.strip_prefix('=');
+        Some(Self {
+            time: field("time")?.parse().ok()?,
+            host: field("host")?.into(),
+            audit_key: field("audit_key")?.into(),
+            file: field("file")?.into(),
+            stream: field("stream")?.into(),
+            seq: field("seq")?.parse().ok()?,
+            mac: mac::parse_tag(field("mac")?.get(..32)?)?,
+        })
     }
 }
 

@@ -1,18 +1,31 @@
 //! The tamper-evident audit trail: JSON lines, linked in keyed chains.
 //!
-//! docs/trail-format.md specifies what is stored.
+//! [`Trail`] writes it. [`Records`] reads it in order of time, [`verify()`] checks that it is
+//! whole, and [`Status`] sums it up. docs/trail-format.md specifies what is stored.
 
 #![forbid(unsafe_code)]
 
 mod chain;
 mod checkpoint;
 mod event;
+mod export;
 mod file;
 mod line;
 mod mac;
+mod merge;
 mod process;
+mod reader;
+mod record;
+mod status;
+mod verify;
 mod writer;
 
 pub use checkpoint::Checkpoints;
 pub use event::{Action, Event, Outcome};
+pub use merge::Records;
+pub use process::Liveness;
+pub use reader::Unread;
+pub use record::Record;
+pub use status::{Counts, Process, Status};
+pub use verify::{Finding, Kind, Scope, Verdict, Verification, verify};
 pub use writer::{Config, Trail};

@@ -12,6 +12,12 @@ pub(crate) const NO_TAG: Tag = [0; 16];
 /// The id of [`ChainKey::public`].
 pub(crate) const PUBLIC_ID: &str = "none";
 
+/// Reads a tag from its 32 hex digits.
+pub(crate) fn parse_tag(digits: &str) -> Option<Tag> {
+    let mut tag = NO_TAG;
+    hex::decode_to_slice(digits, &mut tag).ok().map(|()| tag)
+}
+
 /// An audit key, set up for use.
 #[derive(Clone)]
 pub(crate) struct ChainKey {

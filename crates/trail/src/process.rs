@@ -2,6 +2,36 @@
 
 use std::fs;
 
+use serde::Serialize;
+
+use crate::Record;
+
+/// Whether the process that began a chain still runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Liveness {
+    /// It does.
+    Running,
+    /// It does not.
+    Ended,
+    /// It is on another host, or hidden from this user.
+    Unknown,
+}
+
+impl Liveness {
+    /// Looks for the process that a chain's first record names.
+    pub(crate) fn of(start: &Record) -> Self {
+        let pid = start.pid.filter(|_| start.host == host() && !start.instance.is_empty());
+        let Some(pid) = pid else { return Self::Unknown };
+        match instance(pid) {
+            Some(instance) if instance == start.instance => Self::Running,
+            // Process 1 is out of sight when /proc hides other users' processes.
+            None if instance(1).is_none() => Self::Unknown,
+            _ => Self::Ended,
+        }
+    }
+}
+
 /// This host's name.
 pub(crate) fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()

@@ -1,0 +1,154 @@
+//! What a trail says about the present.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::record::{CHAIN_END, CHAIN_START, UNRECORDED};
+use crate::{Liveness, Record};
+
+/// A trail, summed up.
+#[derive(Debug, Default)]
+pub struct Status {
+    /// The processes that loaded a policy and may still run, oldest first.
+    pub processes: Vec<Process>,
+    /// How many others that loaded one have ended.
+    pub ended: u64,
+    /// Counts by the rule's name.
+    pub rules: BTreeMap<String, Counts>,
+    /// How many events could not be written when they happened.
+    pub unrecorded: u64,
+}
+
+/// A process, and what it last loaded.
+#[derive(Clone, Debug, Serialize)]
+pub struct Process {
+    /// Its host.
+    pub host: String,
+    /// What it is.
+    pub program: String,
+    /// Its process id.
+    pub pid: Option<u32>,
+    /// Its system user.
+    pub uid: Option<u32>,
+    /// Whether it runs.
+    pub state: Liveness,
+    /// The policy's digest.
+    pub policy: String,
+    /// The policy's path.
+    pub policy_file: String,
+    /// The keyring's digest.
+    pub keyring: String,
+    /// When it loaded them.
+    pub loaded: Option<Timestamp>,
+    /// Why it has since turned down a changed policy, if it has.
+    pub rejected: Option<String>,
+    /// The time of its last record.
+    pub last_record: Timestamp,
+    #[serde(skip)]
+    open_chains: u64,
+}
+
+/// What happened under one rule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    /// Puts that were recorded.
+    pub put: u64,
+    /// Gets.
+    pub get: u64,
+    /// Browses.
+    pub browse: u64,
+    /// Messages opened by `recover`.
+    pub recovered: u64,
+    /// Messages moved to quarantine.
+    pub quarantined: u64,
+    /// Calls that were turned down.
+    pub refused: u64,
+    /// Calls that could not be done.
+    pub failed: u64,
+}
+
+impl Status {
+    /// Sums up records that come in order of time. Only those from `since` on are counted.
+    pub fn of(records: impl Iterator<Item = Record>, since: Option<Timestamp>) -> Self {
+        let mut status = Self::default();
+        let mut processes = HashMap::new();
+        for mut record in records {
+            if Some(record.time) >= since {
+                status.count(&mut record);
+            }
+            let id = (record.host.clone(), record.pid, record.instance.clone());
+            processes.entry(id).or_insert_with(|| Process::new(&record)).note(record);
+        }
+        for process in processes.into_values().filter(Process::has_loaded) {
+            match process.state {
+                Liveness::Running => status.processes.push(process),
+                Liveness::Unknown if process.open_chains > 0 => status.processes.push(process),
+                _ => status.ended += 1,
+            }
+        }
+        status.processes.sort_by_key(|process| (process.loaded, process.pid));
+        status
+    }
+
+    fn count(&mut self, record: &mut Record) {
+        if record.action == UNRECORDED {
+            self.unrecorded = self.unrecorded.saturating_add(record.count.unwrap_or(0));
+        }
+        if record.rule.is_empty() {
+            return;
+        }
+        let counts = self.rules.entry(std::mem::take(&mut record.rule)).or_default();
+        let (count, more) = match (&*record.action, &*record.outcome) {
+            (_, "refused") => (&mut counts.refused, 1),
+            (_, "failed") => (&mut counts.failed, 1),
+            ("put", _) => (&mut counts.put, 1),
+            ("get", _) => (&mut counts.get, 1),
+            ("browse", _) => (&mut counts.browse, 1),
+            ("recover", _) => (&mut counts.recovered, record.count.unwrap_or(1)),
+            ("quarantine", _) => (&mut counts.quarantined, 1),
+            _ => return,
+        };
+        *count = count.saturating_add(more);
+    }
+}
+
+impl Process {
+    fn new(record: &Record) -> Self {
+        Self {
+            host: record.host.clone(),
+            program: record.program.clone(),
+            pid: record.pid,
+            uid: record.uid,
+            state: Liveness::of(record),
+            policy: String::new(),
+            policy_file: String::new(),
+            keyring: String::new(),
+            loaded: None,
+            rejected: None,
+            last_record: record.time,
+            open_chains: 0,
+        }
+    }
+
+    fn note(&mut self, record: Record) {
+        self.last_record = record.time;
+        match (&*record.action, &*record.outcome) {
+            (CHAIN_START, _) => self.open_chains += 1,
+            (CHAIN_END, _) => self.open_chains = self.open_chains.saturating_sub(1),
+            ("load", "ok") => {
+                // A new keyring under the same policy leaves a broken edit still broken.
+                self.rejected.take_if(|_| self.policy != record.policy);
+                (self.policy, self.policy_file) = (record.policy, record.detail);
+                (self.keyring, self.loaded) = (record.keyring, Some(record.time));
+            }
+            ("load", _) => self.rejected = Some(record.cause),
+            _ => {}
+        }
+    }
+
+    fn has_loaded(&self) -> bool {
+        self.loaded.is_some() || self.rejected.is_some()
+    }
+}
