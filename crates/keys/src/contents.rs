@@ -227,7 +227,7 @@ impl Contents {
 }
 
 impl Tenant {
-    fn identity(&self, keyring: KeyringId, what: &str) -> Fields {
+    pub fn identity(&self, keyring: KeyringId, what: &str) -> Fields {
         identity(keyring, what).optional_text(self.name.as_deref()).number(self.epoch)
     }
 }

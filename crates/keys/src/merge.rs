@@ -1,7 +1,10 @@
 //! Joining two copies of a keyring. Every rule here is a maximum, minimum or union, which is
 //! why neither the order nor repeating a merge matters.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
+
+use zeroize::Zeroizing;
 
 use crate::contents::{Contents, Entry, Life};
 use crate::document::MAX_SLOTS;
@@ -47,34 +50,29 @@ pub fn join(ours: &mut Contents, theirs: &Contents) -> Result<(), Error> {
     Ok(())
 }
 
-/// A tenant key that was ever under the losing root is not kept: an old master could reach it.
+/// A tenant key from under the losing root is not kept, since an old master could reach it.
+/// Its stand-in is derived from the winning root, and gives way to any key made under that root.
 fn join_tenants(ours: &mut Contents, theirs: &Contents) -> Result<(), Error> {
-    let order = rank(theirs).cmp(&rank(ours));
-    if order.is_gt() {
-        for (tenant, life) in &mut ours.tenants {
-            if life.handle().is_some() && !theirs.tenants.contains_key(tenant) {
-                *life = Life::Live(ours.arena.generate()?);
-            }
-        }
+    let winner = if takes_root(ours, theirs) { theirs } else { &*ours };
+    let current = [&*ours, theirs].map(|copy| (rank(copy) == rank(winner)).then_some(copy));
+    let mut joined = Vec::new();
+    for tenant in ours.tenants.keys().chain(theirs.tenants.keys()).collect::<BTreeSet<_>>() {
+        let identity = tenant.identity(winner.id, "tenant").0;
+        let stand_in = crypto::derive(winner.arena.key(winner.root), "merged tenant", &identity);
+        let keys = current.iter().flatten().filter_map(|copy| {
+            Some(copy.arena.key(copy.tenants.get(tenant)?.handle()?))
+        });
+        let keys = keys.map(|key| (crypto::fingerprint(key), key));
+        let unwanted = crypto::fingerprint(&stand_in);
+        let key = keys.filter(|(id, _)| *id != unwanted).min_by_key(|(id, _)| *id);
+        let key = key.map_or(stand_in, |(_, key)| Zeroizing::new(*key));
+        let lives = [&*ours, theirs].into_iter().filter_map(|copy| copy.tenants.get(tenant));
+        joined.push((tenant.clone(), lives.filter_map(|life| life.destroyed()).min(), key));
     }
-    for (tenant, &their) in &theirs.tenants {
-        let life = match (ours.tenants.get(tenant).copied(), their) {
-            (our, Life::Destroyed(when)) => {
-                let mut life = our.unwrap_or(their);
-                life.destroy(when);
-                life
-            }
-            (Some(Life::Destroyed(_)), _) => continue,
-            (Some(_), _) if order.is_lt() => continue,
-            (None, _) if order.is_lt() => Life::Live(ours.arena.generate()?),
-            (Some(Life::Live(our)), Life::Live(their))
-                if order.is_eq()
-                    && crypto::fingerprint(ours.arena.key(our))
-                        <= crypto::fingerprint(theirs.arena.key(their)) =>
-            {
-                continue;
-            }
-            (_, Life::Live(their)) => Life::Live(ours.arena.insert(theirs.arena.key(their))?),
+    for (tenant, destroyed, key) in &joined {
+        let life = match destroyed {
+            Some(when) => Life::Destroyed(*when),
+            None => Life::Live(ours.arena.insert(key)?),
         };
         ours.tenants.insert(tenant.clone(), life);
     }

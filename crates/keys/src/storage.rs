@@ -1,9 +1,9 @@
 //! Reading, locking and replacing files so that no crash leaves half of one.
 
 use std::ffi::OsString;
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -28,19 +28,22 @@ pub fn open_regular(path: &Path, write: bool) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a file")) }
 }
 
-/// Writes and syncs a file that must not exist yet.
+/// Writes and syncs a file that must not exist yet. It appears whole or not at all.
 pub fn create(path: &Path, mode: u32, bytes: &[u8]) -> Result<(), Error> {
-    let opened = OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
-    let mut file = opened.map_err(|cause| match cause.kind() {
+    let write = || {
+        let mut draft = tempfile::Builder::new();
+        let draft = draft.prefix(".mqseal-").permissions(Permissions::from_mode(mode));
+        let mut draft = draft.tempfile_in(folder(path))?;
+        draft.as_file_mut().write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist_noclobber(path)?;
+        sync_folder(path)
+    };
+    write().map_err(|cause| match cause.kind() {
         ErrorKind::AlreadyExists => {
             Error::Refused(format!("{} exists already, and is never overwritten", path.display()))
         }
         _ => Error::io("create", path, cause),
-    })?;
-    let written = file.write_all(bytes).and_then(|()| file.sync_all());
-    written.and_then(|()| sync_folder(path)).map_err(|cause| {
-        let _ = fs::remove_file(path);
-        Error::io("write", path, cause)
     })
 }
 
@@ -153,6 +156,9 @@ fn open_error(path: &Path, cause: io::Error) -> Error {
 }
 
 fn sync_folder(path: &Path) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
+    File::open(folder(path))?.sync_all()
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

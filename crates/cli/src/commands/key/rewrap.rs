@@ -1,8 +1,9 @@
 //! `mqseal key rewrap`.
 
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
+use anyhow::{Context as _, bail};
 use mqseal_keys::{Edit, Error, Keyring, describe_master, provide_master};
 use mqseal_policy::{Master, Policy};
 use mqseal_trail::Action;
@@ -29,6 +30,11 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         let to = new_master(&args.to, &session.policy)?;
         let mut edit = begin(session, &to)?;
         let made = provide_master(&to)?;
+        if let (true, Master::File(file)) = (made, &to) {
+            share_like(file, &session.policy.keys.master).with_context(|| {
+                format!("cannot give {} the owner and mode of the old secret", file.display())
+            })?;
+        }
         if args.stage { edit.start_rewrap(&to) } else { edit.rewrap(&to) }?;
         let keyring = session.commit(edit, &[])?;
 
@@ -54,6 +60,17 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         }))?;
         Ok(Status::Fine)
     })
+}
+
+/// The brokers that could read the old master's secret must be able to read the new one.
+fn share_like(file: &Path, old: &Master) -> std::io::Result<()> {
+    let (Master::File(secret)
+    | Master::Passphrase(secret)
+    | Master::Pkcs11 { pin_file: secret, .. }
+    | Master::Vault { token_file: secret, .. }) = old;
+    let old = secret.metadata()?;
+    chown(file, Some(old.uid()), Some(old.gid()))?;
+    std::fs::set_permissions(file, old.permissions())
 }
 
 /// Also takes a keyring that is under `to` already, so that a killed command can be repeated.

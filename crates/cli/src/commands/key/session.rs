@@ -1,5 +1,7 @@
 //! What the commands that use keys share: the policy, the keyring, and a record in the trail.
 
+use std::cell::Cell;
+
 use anyhow::{Context as _, bail};
 use mqseal_envelope::KeyId;
 use mqseal_interceptor::trail_config;
@@ -18,6 +20,8 @@ pub struct Session {
     action: Action,
     /// The command as the trail names it.
     command: String,
+    /// Whether the master key has been asked for the keyring.
+    tried_keys: Cell<bool>,
 }
 
 impl Session {
@@ -32,7 +36,8 @@ impl Session {
         let trail = Trail::new(trail_config(&policy, "mqseal"));
         let uid = || format!("uid {}", rustix::process::geteuid().as_raw());
         let user = current_user().unwrap_or_else(|_| uid());
-        let session = Self { policy, trail, user, action, command: command.into() };
+        let (command, tried_keys) = (command.into(), Cell::new(false));
+        let session = Self { policy, trail, user, action, command, tried_keys };
         work(&session).map_err(|error| {
             let error = match error.downcast_ref() {
                 Some(Error::Refused(why)) => Refused(why.clone()).into(),
@@ -50,6 +55,7 @@ impl Session {
     /// Opens the keyring with the live policy's master key.
     pub fn open(&self) -> Result<Keyring, Error> {
         let keys = &self.policy.keys;
+        self.tried_keys.set(true);
         Keyring::open(&keys.keyring, &keys.master).inspect(|keyring| self.use_key_of(keyring))
     }
 
@@ -98,6 +104,10 @@ impl Session {
 
     /// Records that the command, or a part of it, was refused or failed.
     pub fn record_failure(&self, error: &anyhow::Error) {
+        if !self.tried_keys.get() {
+            // For the key that authenticates the record.
+            let _ = self.open();
+        }
         let outcome = if error.is::<Refused>() { Outcome::Refused } else { Outcome::Failed };
         let _ = self.trail.record(&Event { outcome, cause: &format!("{error:#}"), ..self.event() });
     }
