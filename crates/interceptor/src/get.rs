@@ -74,7 +74,14 @@ impl View {
             }
             Ok(opening)
         });
-        opening.map_or_else(|refusal| self.unopenable(call, refusal, arrival), Verdict::Open)
+        let moves = |rule: &Arc<Rule>| {
+            arrival == Arrival::DeadLetter && !covered && rule.is_mover(&call.caller.identity)
+        };
+        match opening {
+            Ok(opening) if opening.sealing_rule.is_some_and(moves) => Verdict::AsStored(None),
+            Ok(opening) => Verdict::Open(opening),
+            Err(refusal) => self.unopenable(call, refusal, arrival),
+        }
     }
 
     /// What becomes of a message that did not open.

@@ -21,8 +21,15 @@ pub struct Interceptor {
     /// The current view's generation, where reading it does not contend.
     generation: AtomicU64,
     next_check: AtomicU64,
-    /// The policy file as last read, valid or not.
-    seen: ArcSwap<Stamp>,
+    seen: ArcSwap<Seen>,
+}
+
+/// The policy file as last read.
+struct Seen {
+    stamp: Stamp,
+    /// Why it was not taken up. It is tried again, since the cause may pass: the host
+    /// may only have run out of file descriptors.
+    rejection: Option<String>,
 }
 
 impl Interceptor {
@@ -38,7 +45,7 @@ impl Interceptor {
             generation: AtomicU64::new(view.generation()),
             current: ArcSwap::from_pointee(view),
             next_check: AtomicU64::new(ticks() + CHECK_INTERVAL),
-            seen: ArcSwap::from_pointee(stamp),
+            seen: ArcSwap::from_pointee(Seen { stamp, rejection: None }),
         })
     }
 
@@ -83,11 +90,16 @@ impl Interceptor {
     fn check(&self) {
         let current = self.current.load_full();
         let stamp = Stamp::of(&self.path);
-        let changed = stamp != **self.seen.load();
+        let seen = self.seen.load_full();
+        let changed = stamp != seen.stamp || seen.rejection.is_some();
+        let mut rejection = None;
         let next = match changed.then(|| Policy::load(&self.path)) {
             Some(Ok(policy)) => Some(View::new(policy, self.program, Some(&current))),
             Some(Err(error)) => {
-                current.reject_policy(&error);
+                rejection = Some(error.to_string());
+                if stamp != seen.stamp || rejection != seen.rejection {
+                    current.reject_policy(&error);
+                }
                 None
             }
             None => None,
@@ -102,7 +114,7 @@ impl Interceptor {
             self.generation.fetch_max(generation, Ordering::Release);
         }
         if changed {
-            self.seen.store(Arc::new(stamp));
+            self.seen.store(Arc::new(Seen { stamp, rejection }));
         }
         current.recorder.trail.checkpoint();
     }

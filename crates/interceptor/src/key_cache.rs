@@ -1,6 +1,7 @@
 //! The keyring in memory: one thread loads it, failures back off, and the last good
 //! copy keeps working.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
@@ -29,6 +30,8 @@ pub(crate) struct Loaded {
 struct Gate {
     pid: u32,
     failure: Mutex<Option<Failure>>,
+    /// Whether there is a failure, for those who will not wait for the lock.
+    failing: AtomicBool,
 }
 
 struct Failure {
@@ -59,7 +62,10 @@ impl KeyCache {
         let mut failure = match (gate.failure.try_lock(), self.loaded.load_full()) {
             (Ok(failure), _) => failure,
             // After a rewrap the load goes to the key manager, which may hang.
-            (Err(_), Some(loaded)) if loaded.keyring.inventory().is_rewrapping() => {
+            (Err(_), Some(loaded))
+                if loaded.keyring.inventory().is_rewrapping()
+                    || gate.failing.load(Ordering::Relaxed) =>
+            {
                 return Ok(Loaded::clone(&loaded));
             }
             (Err(_), _) => gate.failure.lock().unwrap_or_else(PoisonError::into_inner),
@@ -78,6 +84,7 @@ impl KeyCache {
                 let pause = pause.clamp(PAUSES.0, PAUSES.1);
                 Failure { cause, stamp, pause, retry_at: ticks() + pause }
             });
+            gate.failing.store(failure.is_some(), Ordering::Relaxed);
         }
         self.loaded.load().as_deref().cloned().ok_or_else(|| {
             let cause = failure.as_ref().map_or("", |failure| &failure.cause);
@@ -120,6 +127,6 @@ impl KeyCache {
 
 impl Gate {
     fn new() -> Arc<Self> {
-        Arc::new(Self { pid: std::process::id(), failure: Mutex::new(None) })
+        Arc::new(Self { pid: std::process::id(), failure: Mutex::new(None), failing: false.into() })
     }
 }

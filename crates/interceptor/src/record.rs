@@ -53,17 +53,21 @@ impl View {
     /// before removing a message, so that a known failure leaves the message where it is.
     pub fn ready(&self) -> Result<(), Refusal> {
         let keyring = self.keys()?;
-        if self.announced.load(Ordering::Relaxed) && !self.recorder.failing.load(Ordering::Relaxed)
-        {
+        let failing = self.recorder.failing.load(Ordering::Relaxed);
+        if self.announced.load(Ordering::Relaxed) && !failing {
             return Ok(());
         }
-        let path = self.policy().path.to_string_lossy();
-        self.write(&Event {
-            policy: &self.policy().digest,
-            keyring: u64::from_str_radix(keyring.digest(), 16).ok(),
-            detail: &path,
-            ..Event::new(Action::Load, Outcome::Ok)
-        })?;
+        let digest = u64::from_str_radix(keyring.digest(), 16).unwrap_or(u64::MAX);
+        // A keyring that fails to load gives a new view each second, with the same keys.
+        if failing || self.announced_keys.load(Ordering::Relaxed) != digest {
+            self.write(&Event {
+                policy: &self.policy().digest,
+                keyring: Some(digest),
+                detail: &self.policy().path.to_string_lossy(),
+                ..Event::new(Action::Load, Outcome::Ok)
+            })?;
+            self.announced_keys.store(digest, Ordering::Relaxed);
+        }
         self.announced.store(true, Ordering::Relaxed);
         Ok(())
     }

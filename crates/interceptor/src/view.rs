@@ -1,6 +1,6 @@
 //! One policy and one state of the keyring, which together decide a call.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use mqseal_keys::Keyring;
@@ -23,6 +23,8 @@ pub struct View {
     pub(crate) recorder: Arc<Recorder>,
     /// The trail says that this policy and these keys are in use.
     pub(crate) announced: AtomicBool,
+    /// The digest of the keyring that the trail last named with this policy, or zero.
+    pub(crate) announced_keys: Arc<AtomicU64>,
 }
 
 impl View {
@@ -114,6 +116,7 @@ impl View {
             recorder: same_trail
                 .map_or_else(|| Arc::new(Recorder::new(config)), |view| view.recorder.clone()),
             announced: AtomicBool::new(false),
+            announced_keys: Arc::default(),
             policy: Arc::new(policy),
         }
     }
@@ -131,6 +134,7 @@ impl View {
             keys: OnceLock::new(),
             key_cache: self.key_cache.clone(),
             recorder: self.recorder.clone(),
+            announced_keys: self.announced_keys.clone(),
             announced: AtomicBool::new(false),
         }
     }

@@ -59,9 +59,10 @@ fn join_tenants(ours: &mut Contents, theirs: &Contents) -> Result<(), Error> {
     for tenant in ours.tenants.keys().chain(theirs.tenants.keys()).collect::<BTreeSet<_>>() {
         let identity = tenant.identity(winner.id, "tenant").0;
         let stand_in = crypto::derive(winner.arena.key(winner.root), "merged tenant", &identity);
-        let keys = current.iter().flatten().filter_map(|copy| {
-            Some(copy.arena.key(copy.tenants.get(tenant)?.handle()?))
-        });
+        let keys = current
+            .iter()
+            .flatten()
+            .filter_map(|copy| Some(copy.arena.key(copy.tenants.get(tenant)?.handle()?)));
         let keys = keys.map(|key| (crypto::fingerprint(key), key));
         let unwanted = crypto::fingerprint(&stand_in);
         let key = keys.filter(|(id, _)| *id != unwanted).min_by_key(|(id, _)| *id);

@@ -13,7 +13,8 @@ use mqseal_envelope::{KeyId, Suite};
 use mqseal_keys::{Edit, Error, Found, Keyring, State, create_keyring, provide_master};
 use mqseal_policy::Master;
 
-const RULES: [(&str, Option<&str>); 3] = [("pay", None), ("a", Some("a.com")), ("b", Some("b.com"))];
+const RULES: [(&str, Option<&str>); 3] =
+    [("pay", None), ("a", Some("a.com")), ("b", Some("b.com"))];
 
 /// One host's copy of a keyring.
 struct Host {
