@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, bail};
 use jiff::Timestamp;
 use mqseal_keys::{Edit, Inventory, Keyring};
-use mqseal_policy::{Checkpoints, OnFailure, Policy, Warning};
+use mqseal_policy::{OnFailure, Policy, Warning};
 use mqseal_trail::{Action, Event, Outcome, Trail};
 use serde_json::json;
 use tempfile::NamedTempFile;
@@ -148,13 +148,7 @@ fn stage(live: &Path, folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> 
 }
 
 fn trail(policy: &Policy, keyring: &Keyring) -> Trail {
-    let checkpoints = match policy.audit.checkpoints.clone() {
-        None => mqseal_trail::Checkpoints::None,
-        Some(Checkpoints::Syslog(socket)) => mqseal_trail::Checkpoints::Syslog(socket),
-        Some(Checkpoints::File(file)) => mqseal_trail::Checkpoints::File(file),
-    };
-    let (dir, program) = (policy.audit.dir.clone(), "mqseal".to_owned());
-    let trail = Trail::new(mqseal_trail::Config { dir, checkpoints, program });
+    let trail = Trail::new(mqseal_interceptor::trail_config(policy, "mqseal"));
     trail.set_key(keyring.audit_key());
     trail
 }

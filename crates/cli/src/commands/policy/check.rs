@@ -128,3 +128,23 @@ fn site_warnings(policy: &Policy) -> Vec<Warning> {
     }
     warnings
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::commands::init::{self, FirstRule};
+
+    #[test]
+    fn an_active_key_is_old_after_a_year() {
+        let dir = tempfile::tempdir().unwrap();
+        let rule =
+            FirstRule { queues: vec!["Q".into()], readers: vec!["a".into()], ..Default::default() };
+        let policy = init::create(dir.path(), &rule.policy_text().unwrap()).unwrap();
+        let keys = Inventory::read(&policy.keys.keyring).unwrap();
+        let after = |days: i64| {
+            key_warnings(&policy, &keys, Timestamp::now() + SignedDuration::from_hours(24 * days))
+        };
+        assert!(after(364).is_empty());
+        assert!(after(366)[0].message.ends_with("(366 days); run `mqseal key rotate default`"));
+    }
+}

@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod explain;
 pub mod report;
 
 use mqseal_policy::Policy;
@@ -18,6 +19,8 @@ pub struct Args {
 enum Command {
     /// Report errors (status 2) and warnings (status 0)
     Check(check::Args),
+    /// Say which rule covers a destination, what stays readable, and who may do what
+    Explain(explain::Args),
     /// Check FILE, create the keys it lacks, then replace the live policy atomically
     Apply(apply::Args),
 }
@@ -25,6 +28,7 @@ enum Command {
 pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
     match args.command {
         Command::Check(args) => check::run(args, context),
+        Command::Explain(args) => explain::run(args, context),
         Command::Apply(args) => apply::run(args, context),
     }
 }
