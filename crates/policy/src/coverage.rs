@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Mistake, quoted};
 use crate::index::Index;
-use crate::overlap::{Found, find_name, may_overlap};
+use crate::overlap::{Budget, Found, find_name, may_overlap};
 use crate::pattern::{Glob, Kind, Pattern};
 use crate::rule::Rule;
 
@@ -53,6 +53,9 @@ pub(crate) struct Coverage {
 /// Patterns that only differ between their wildcards are tried one by one.
 const MAX_ALIKE: usize = 1024;
 
+/// The most text in all the patterns of one kind, which bounds the index's memory.
+const MAX_PATTERN_BYTES: usize = 2 << 20;
+
 const RESERVED: [&str; 2] = ["SYSTEM.", "ActiveMQ.Advisory."];
 
 impl Coverage {
@@ -60,8 +63,15 @@ impl Coverage {
     pub fn new(kind: Kind, rules: &[Arc<Rule>]) -> Result<Self, Mistake> {
         let reserved = RESERVED.map(|prefix| Glob::starred(&format!("{prefix}*"), kind));
         let mut coverage = Self { kind, index: Index::new(kind), entries: Vec::new(), reserved };
+        let mut bytes = 0;
         for rule in rules {
             for (position, pattern) in rule.patterns(kind).iter().enumerate() {
+                bytes += pattern.text.len();
+                if bytes > MAX_PATTERN_BYTES {
+                    let (kind, limit) = (kind.name(), MAX_PATTERN_BYTES >> 20);
+                    let cause = format!("the {kind} patterns add up to over {limit} MiB");
+                    return Err(Mistake::new(pattern.line, cause, "cover many names with one *"));
+                }
                 if coverage.index.insert(&pattern.glob, coverage.entries.len()) > MAX_ALIKE {
                     let text = quoted(&pattern.text);
                     let cause = format!("over {MAX_ALIKE} patterns start and end like {text}");
@@ -108,12 +118,13 @@ impl Coverage {
     }
 
     pub fn reach(&self, filter: &Glob) -> Reach {
+        let budget = &mut Budget::for_patterns(self.entries.len());
         let mut touched: Vec<_> = self
             .all()
             .filter(|entry| may_overlap(filter, &entry.pattern.glob))
-            .filter(|entry| self.touches(*entry, filter))
+            .filter(|entry| self.touches(*entry, filter, budget))
             .collect();
-        let spanning = touched.iter().filter(|entry| self.spans(**entry, filter));
+        let spanning = touched.iter().filter(|entry| self.spans(**entry, filter, budget));
         let floor = spanning.map(|entry| entry.strength()).max();
         touched.retain(|entry| floor.is_none_or(|floor| entry.strength() >= floor));
         let mut rules: Vec<_> = touched.iter().map(|entry| entry.rule.clone()).collect();
@@ -139,24 +150,27 @@ impl Coverage {
         self.reserved.iter().filter(unreached).chain(excepted)
     }
 
-    fn touches(&self, entry: Match<'_>, filter: &Glob) -> bool {
+    fn touches(&self, entry: Match<'_>, filter: &Glob, budget: &mut Budget) -> bool {
         let glob = &entry.pattern.glob;
         let holes: Vec<_> = self.holes(entry).collect();
         // The plainest name of a pattern nearly always settles it.
         let sample = glob.sample();
         let fits = |glob: &&Glob| glob.matches(sample.as_bytes());
         (fits(&filter) && !holes.iter().any(fits))
-            || find_name(&[filter, glob], &holes) != Found::Nothing
+            || find_name(&[filter, glob], &holes, budget) != Found::Nothing
     }
 
-    fn spans(&self, entry: Match<'_>, filter: &Glob) -> bool {
+    fn spans(&self, entry: Match<'_>, filter: &Glob, budget: &mut Budget) -> bool {
         let glob = &entry.pattern.glob;
         glob.matches(filter.sample().as_bytes())
-            && find_name(&[filter], &[glob]) == Found::Nothing
-            && self.holes(entry).all(|hole| find_name(&[filter, hole], &[]) == Found::Nothing)
+            && find_name(&[filter], &[glob], budget) == Found::Nothing
+            && self
+                .holes(entry)
+                .all(|hole| find_name(&[filter, hole], &[], budget) == Found::Nothing)
     }
 
     fn refuse_ties(&self) -> Result<(), Mistake> {
+        let budget = &mut Budget::for_patterns(self.entries.len());
         let mut compared = HashSet::new();
         for (number, entry) in self.all().enumerate() {
             let mut rivals = Vec::new();
@@ -172,16 +186,22 @@ impl Coverage {
                     && may_overlap(&entry.pattern.glob, &rival.pattern.glob);
                 let (first, second) = (number.min(peer), number.max(peer));
                 if suspect && compared.insert((first, second)) {
-                    self.refuse_tie(self.entry(first), self.entry(second))?;
+                    self.refuse_tie(self.entry(first), self.entry(second), budget)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn refuse_tie(&self, first: Match<'_>, second: Match<'_>) -> Result<(), Mistake> {
+    fn refuse_tie(
+        &self,
+        first: Match<'_>,
+        second: Match<'_>,
+        budget: &mut Budget,
+    ) -> Result<(), Mistake> {
         let holes: Vec<_> = self.holes(first).chain(self.holes(second)).collect();
-        let evidence = match find_name(&[&first.pattern.glob, &second.pattern.glob], &holes) {
+        let evidence = match find_name(&[&first.pattern.glob, &second.pattern.glob], &holes, budget)
+        {
             Found::Nothing => return Ok(()),
             Found::Name(name) => format!("both match the {} {}", self.kind.name(), quoted(&name)),
             Found::TooHard => "they are too intricate to tell apart".to_owned(),

@@ -13,10 +13,28 @@ pub(crate) enum Found {
     TooHard,
 }
 
+/// The steps that searches may still take. They share it, so that their total is bounded.
+pub(crate) struct Budget(usize);
+
+impl Budget {
+    /// Several times what ordinary patterns need.
+    pub fn for_patterns(count: usize) -> Self {
+        Self(1_000_000 + 1_000 * count)
+    }
+
+    fn spend(&mut self, steps: usize) -> bool {
+        self.0 = self.0.saturating_sub(steps);
+        self.0 > 0
+    }
+}
+
 /// Searches for the shortest name that matches each of `all` and none of `none`.
 ///
 /// Runs all the patterns side by side as automata, over the few bytes that tell them apart.
-pub(crate) fn find_name(all: &[&Glob], none: &[&Glob]) -> Found {
+pub(crate) fn find_name(all: &[&Glob], none: &[&Glob], budget: &mut Budget) -> Found {
+    if !budget.spend(none.len()) {
+        return Found::TooHard;
+    }
     let none = none.iter().filter(|glob| all.iter().all(|other| may_overlap(glob, other)));
     let globs: Vec<&Glob> = all.iter().chain(none).copied().collect();
     let mut start = State::new();
@@ -25,7 +43,6 @@ pub(crate) fn find_name(all: &[&Glob], none: &[&Glob]) -> Found {
     }
     let mut seen = BTreeSet::new();
     let mut queue = VecDeque::from([(start, Vec::new())]);
-    let mut work = 0;
     while let Some((state, name)) = queue.pop_front() {
         let ended = state.iter().filter(|&&(index, at)| at >= globs[index].tokens.len());
         let matched: BTreeSet<_> = ended.map(|&(index, _)| index).collect();
@@ -33,8 +50,7 @@ pub(crate) fn find_name(all: &[&Glob], none: &[&Glob]) -> Found {
             return Found::Name(String::from_utf8_lossy(&name).into_owned());
         }
         for byte in telling_bytes(&globs, &state) {
-            work += state.len();
-            if work > MAX_WORK {
+            if !budget.spend(state.len()) {
                 return Found::TooHard;
             }
             let next = step(&globs, &state, byte);
@@ -52,8 +68,6 @@ pub(crate) fn may_overlap(a: &Glob, b: &Glob) -> bool {
     let (a, b) = (&a.tokens, &b.tokens);
     ends_agree(a.iter().zip(b)) && ends_agree(a.iter().rev().zip(b.iter().rev()))
 }
-
-const MAX_WORK: usize = 2_000_000;
 
 /// Pairs of a pattern's index and a position in it. The position after the pattern's
 /// end stands for the inside of a `SUBTREE`.

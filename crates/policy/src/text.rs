@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::error::{Error, Mistake};
 
 /// The size of the largest policy file.
-pub const MAX_FILE_BYTES: u64 = 32 << 20;
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// The bytes of a policy file, or of a draft on a pipe.
 pub fn read_file(path: &Path) -> Result<Vec<u8>, Error> {

@@ -190,7 +190,12 @@ fn everything_within_the_limits_fits_a_small_stack() {
         }
     };
     // This build is unoptimised, and its frames are several times a release build's.
-    std::thread::Builder::new().stack_size(std::env::var("K").unwrap().parse::<usize>().unwrap() << 10).spawn(check).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(std::env::var("K").unwrap().parse::<usize>().unwrap() << 10)
+        .spawn(check)
+        .unwrap()
+        .join()
+        .unwrap();
     let length = MAX_LENGTH + 1;
     assert_eq!(Selector::parse(&"a".repeat(length)), Err(SelectorError::TooLong { length }));
 }

@@ -29,7 +29,9 @@ pub(crate) struct File {
 /// Parses `text`, whose relative paths start at `folder`.
 pub(crate) fn file(text: &str, folder: &Path) -> Result<File, Mistake> {
     let ends = LineEnds::new(text);
-    let document = DeTable::parse(text).map_err(|error| syntax::mistake(&error, text, &ends))?;
+    let document = DeTable::parse(text).map_err(|error| {
+        misspelt_table(&error, text, &ends).unwrap_or_else(|| syntax::mistake(&error, text, &ends))
+    })?;
     if document.get_ref().is_empty() {
         let suggestion = "restore it, or write a new one with `mqseal init DIR`";
         return Err(Mistake::new(0, "the policy is empty", suggestion));
@@ -61,6 +63,13 @@ pub(crate) const CUT_LENGTH: usize = 12;
 
 /// The longest name of a rule or tenant, in bytes.
 const MAX_OWNER_BYTES: usize = 128;
+
+/// A misspelt `[[protect]]` makes a later, correct one look like a duplicate.
+fn misspelt_table(error: &toml::de::Error, text: &str, ends: &LineEnds) -> Option<Mistake> {
+    let at = error.span().filter(|_| error.message().contains("duplicate"))?.start;
+    let before = DeTable::parse(text.get(..at)?.rsplit_once('\n')?.0).ok()?;
+    Table::new(before.get_ref(), 1, &schema::FILE, ends).err()
+}
 
 fn version(value: Value<'_>) -> Result<(), Mistake> {
     let (cause, suggestion) = match value.integer() {

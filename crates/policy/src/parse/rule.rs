@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mqseal_envelope::Suite;
 use mqseal_selector::Selector;
 
-use super::value::{Table, Value};
+use super::value::{MAX_SEARCHED_ITEMS, Table, Value};
 use super::{owner_name, schema, who};
 use crate::error::{Mistake, nearest, quoted};
 use crate::identity::Who;
@@ -39,6 +39,10 @@ pub fn rule(table: &Table<'_>, shared: &Shared<'_>) -> Result<Rule, Mistake> {
     let properties = table.optional("properties").map(|value| value.table(&schema::PROPERTIES));
     let properties = properties.transpose()?;
     let [clear, searchable] = ["clear", "searchable"].map(|k| properties.as_ref()?.optional(k));
+    let searched = [clear, searchable, table.optional("except"), table.optional("boundary")];
+    for list in searched.into_iter().flatten() {
+        list.at_most(MAX_SEARCHED_ITEMS)?;
+    }
     let mut listed = HashMap::new();
     let header = header_setting(table)?;
     let seal = table.or("seal", true, Value::flag)?;

@@ -9,6 +9,12 @@ use crate::text::{is_curly_quote, is_invisible};
 /// The longest name, pattern or path, in bytes.
 const MAX_NAME_BYTES: usize = 1024;
 
+/// The most entries in a list, and the most rules or tenants.
+const MAX_ITEMS: usize = 100_000;
+
+/// The most entries in a list that is searched from end to end for each call.
+pub const MAX_SEARCHED_ITEMS: usize = 1024;
+
 /// The offsets at which a text's lines end.
 pub struct LineEnds(Vec<usize>);
 
@@ -95,7 +101,7 @@ impl<'a> Value<'a> {
 
     pub fn tables(self, shape: &'static schema::Shape) -> Result<Vec<Table<'a>>, Mistake> {
         let wrong = || self.not("a list of tables", format!("start each with {}", shape.example));
-        self.items().ok_or_else(wrong)?.map(|item| item.table(shape)).collect()
+        self.at_most(MAX_ITEMS)?.items().ok_or_else(wrong)?.map(|item| item.table(shape)).collect()
     }
 
     pub fn text(self) -> Result<&'a str, Mistake> {
@@ -124,7 +130,7 @@ impl<'a> Value<'a> {
 
     /// The items of a list of strings.
     pub fn list(self) -> Result<impl Iterator<Item = Value<'a>>, Mistake> {
-        self.items().ok_or_else(|| {
+        self.at_most(MAX_ITEMS)?.items().ok_or_else(|| {
             let item = quoted(self.value.as_str().unwrap_or("..."));
             self.not("a list", format!("write {} = [{item}]", self.key))
         })
@@ -165,6 +171,15 @@ impl<'a> Value<'a> {
     pub fn bad(self, cause: &str, suggestion: impl Into<String>) -> Mistake {
         let text = quoted(self.value.as_str().unwrap_or_default());
         Mistake::new(self.line, format!("{text} in `{}` {cause}", self.key), suggestion)
+    }
+
+    /// Refuses a list of over `limit` items.
+    pub fn at_most(self, limit: usize) -> Result<Self, Mistake> {
+        if self.value.as_array().is_some_and(|items| items.len() > limit) {
+            let cause = format!("`{}` has over {limit} entries", self.key);
+            return Err(Mistake::new(self.line, cause, "use fewer, with wildcards or groups"));
+        }
+        Ok(self)
     }
 
     fn items(self) -> Option<impl Iterator<Item = Value<'a>>> {
