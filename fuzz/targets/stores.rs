@@ -1,0 +1,99 @@
+//! The readers of brokers' stores: KahaDB, dumps, tar, gzip and loose envelopes.
+
+#![no_main]
+
+use std::io::Write;
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::write::{GzEncoder, ZlibEncoder};
+use libfuzzer_sys::fuzz_target;
+use mqseal_envelope::{KeyId, SealingKey, Suite, seal, sealed_len};
+use mqseal_fuzz::seed;
+use mqseal_stores::{Found, Gap, Limits, Place, Visitor, read};
+
+fuzz_target!(init: seed("stores", seeds()), |input: &[u8]| {
+    let mut runs = Runs(0);
+    let limits = Limits { hold: 1 << 20, unpacked: 1 << 16 };
+    read(Path::new("store"), input.len() as u64, &mut &*input, limits, &mut runs);
+    assert_eq!(runs.0, 0, "every run ends");
+});
+
+/// Counts the open runs.
+struct Runs(usize);
+
+impl Visitor for Runs {
+    fn found(&mut self, found: &Found<'_>) {
+        assert!(found.place.to_string().starts_with("store"));
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        assert!(!gap.reason.is_empty());
+    }
+
+    fn begin_run(&mut self, _: &Place) {
+        self.0 += 1;
+    }
+
+    fn run_bytes(&mut self, level: usize, _: &[u8]) {
+        assert!(level < self.0, "bytes belong to an open run");
+    }
+
+    fn end_run(&mut self) {
+        self.0 -= 1;
+    }
+}
+
+fn seeds() -> Vec<Vec<u8>> {
+    let mut envelope = vec![0; sealed_len(0, 4)];
+    let key = SealingKey { id: KeyId([1; 32]), suite: Suite::default(), secret: &[7; 32] };
+    seal(&key, false, b"", b"body", &mut envelope).unwrap();
+    let hex: String = envelope.iter().map(|byte| format!("{byte:02X}")).collect();
+    let dump = format!(
+        "* DMPMQMSG Version:9\n* Queue = Q\nA VER 2\nA ENC 546\nA CCS 1208\nA FMT MQHRF2\n\
+         X 5246482002000000240000002202000000000000202020202020202000000000B8040000\nX {hex}\n\
+         N\nS \"a~\"b\"\nT line\n"
+    );
+    let mut zlib = ZlibEncoder::new(Vec::new(), Compression::fast());
+    zlib.write_all(b"text").unwrap();
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::none());
+    gzip.write_all(dump.as_bytes()).unwrap();
+    let (zlib, gzip) = (zlib.finish().unwrap(), gzip.finish().unwrap());
+    let archives = [tar(b'0', &envelope), [tar(b'x', b"9 path=a\n"), tar(b'0', &gzip)].concat()];
+    let journals = [journal(&envelope, false), journal(&zlib, true)];
+    [envelope, dump.into(), gzip].into_iter().chain(archives).chain(journals).collect()
+}
+
+fn journal(content: &[u8], compressed: bool) -> Vec<u8> {
+    let length = |bytes: usize| (bytes as u32).to_be_bytes();
+    let message = [
+        &[0, 0, 0, 0, 24, 0, 0, 0, 0, 0][..],
+        &[0, 1, 100, 1, 0, 1, b'Q'],
+        &[0; 31],
+        &[1],
+        &length(content.len()),
+        content,
+        &[0, 0, 0, compressed.into()],
+    ]
+    .concat();
+    let size = [message.len() as u8 | 0x80, (message.len() >> 7) as u8];
+    let record = [b"\x01\x01\x00\x12\x05\x08\x00\x12\x01Q\x1a\x01i\x22", &size[..], &message];
+    let record = record.concat();
+    let total = length(record.len() + 4);
+    [&b"\0\0\0\x1c\x02WRITE BATCH"[..], &total, &[0; 8], &total, &record, b"-qMa4"].concat()
+}
+
+fn tar(kind: u8, content: &[u8]) -> Vec<u8> {
+    let mut tar = vec![0; 512];
+    let size = format!("{:011o}", content.len());
+    let fields = [(0, &b"a"[..]), (124, size.as_bytes()), (148, b"        "), (257, b"ustar")];
+    for (at, field) in fields {
+        tar[at..at + field.len()].copy_from_slice(field);
+    }
+    tar[156] = kind;
+    let sum = format!("{:06o}\0", tar.iter().map(|&byte| u32::from(byte)).sum::<u32>());
+    tar[148..155].copy_from_slice(sum.as_bytes());
+    tar.extend(content);
+    tar.resize(tar.len().next_multiple_of(512), 0);
+    tar
+}
