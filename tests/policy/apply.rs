@@ -31,7 +31,8 @@ fn a_draft_that_would_not_work_leaves_the_live_policy() {
     let (site, other) = (Site::new(PAYMENTS), Site::new(PAYMENTS));
     let live = fs::read(site.policy()).unwrap();
     let own = "\"keyring.json\"\nmaster = { file = \"master.key\" }";
-    let foreign = format!("'{0}/keyring.json'\nmaster.file = '{0}/master.key'", other.dir().display());
+    let foreign =
+        format!("'{0}/keyring.json'\nmaster.file = '{0}/master.key'", other.dir().display());
     for (from, to, status, cause) in [
         ("allow.get", "allow.gets", 2, "unknown key"),
         ("master.key", "absent.key", 2, "the keys do not open"),

@@ -75,7 +75,8 @@ fn tenants() {
 #[test]
 fn rolling_out() {
     let site = example("rolling-out", &["not-sealing", "plaintext-allowed"]);
-    let steps = [("CLAIMS.A", false, "allow"), ("LOANS.A", true, "allow"), ("CARDS.A", true, "refuse")];
+    let steps =
+        [("CLAIMS.A", false, "allow"), ("LOANS.A", true, "allow"), ("CARDS.A", true, "refuse")];
     for (queue, sealed, plaintext) in steps {
         let explained = explain(&site, queue);
         assert_eq!(explained["disk"]["payload_sealed"], sealed);
@@ -108,7 +109,8 @@ fn the_commands_of_the_policy_reference_run() {
 fn the_policy_reference_lists_every_warning() {
     let read = |path| std::fs::read_to_string(root().join(path)).unwrap();
     let manual = read("docs/policy.md");
-    let source = read("crates/policy/src/warnings.rs") + &read("crates/cli/src/commands/policy/check.rs");
+    let source =
+        read("crates/policy/src/warnings.rs") + &read("crates/cli/src/commands/policy/check.rs");
     let is_code = |text: &&str| {
         text.contains('-') && text.chars().all(|c| c == '-' || c.is_ascii_lowercase())
     };

@@ -90,7 +90,8 @@ impl Mqi {
     pub fn open(self, target: &mut Target, options: i32) -> Result<Hobj, Reason> {
         let mut hobj = mq::MQHO_UNUSABLE_HOBJ;
         // SAFETY: the MQOD points only into `target` and buffers that outlive the call.
-        let open = |od: &mut _| unsafe { call!(self, MQOPEN_Call(self.hconn, od, options, &mut hobj)) };
+        let open =
+            |od: &mut _| unsafe { call!(self, MQOPEN_Call(self.hconn, od, options, &mut hobj)) };
         target.with_descriptor(open).check().map(|()| hobj)
     }
 
@@ -121,8 +122,9 @@ impl Mqi {
         let (md, room) = (std::ptr::from_mut(md).cast(), clamp(buffer.len()));
         let (buffer, mut length) = (buffer.as_mut_ptr().cast(), 0);
         // SAFETY: the structures are whole, and the buffer has `room` bytes.
-        let status =
-            unsafe { call!(self, MQGET_Call(self.hconn, hobj, md, gmo, room, buffer, &mut length)) };
+        let status = unsafe {
+            call!(self, MQGET_Call(self.hconn, hobj, md, gmo, room, buffer, &mut length))
+        };
         Got { status, length: usize::try_from(length).unwrap_or(0) }
     }
 
@@ -211,7 +213,10 @@ impl Mqi {
         let (source, out) = (source.as_ptr().cast_mut().cast(), target.as_mut_ptr().cast());
         // SAFETY: both buffers have the lengths given, and the source is only read.
         let status = unsafe {
-            call!(self, MQXCNVC_Call(self.hconn, options, from, given, source, to, room, out, &mut length))
+            call!(
+                self,
+                MQXCNVC_Call(self.hconn, options, from, given, source, to, room, out, &mut length)
+            )
         };
         let length = usize::try_from(length).unwrap_or(0).min(target.len());
         if status == Status::OK { Ok(length) } else { Err(status.reason) }

@@ -37,7 +37,20 @@ impl Mqi {
             let (any, room, out) = (raw::input("%"), value.len() as i32, value.as_mut_ptr().cast());
             // SAFETY: `name` and `value` outlive the call, and have the lengths given.
             let status = self.as_owner(|hconn| unsafe {
-                call!(self, MQINQMP_Call(hconn, hmsg, &mut impo, &any, &mut pd, &mut kind, room, out, &mut length))
+                call!(
+                    self,
+                    MQINQMP_Call(
+                        hconn,
+                        hmsg,
+                        &mut impo,
+                        &any,
+                        &mut pd,
+                        &mut kind,
+                        room,
+                        out,
+                        &mut length
+                    )
+                )
             });
             let length = usize::try_from(length).unwrap_or(0);
             match status.reason {

@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_void};
 use std::ptr;
 
 use libmqm_sys::{self as mq, MQCHARV};
-use mqseal_mqformat::defaults::{CHARV, Versioned};
 use mqseal_mqformat::codepage;
+use mqseal_mqformat::defaults::{CHARV, Versioned};
 
 /// The length of StrucId and Version, with which every structure starts.
 const PREFIX: usize = 8;
@@ -134,8 +134,9 @@ pub unsafe fn text(text: &MQCHARV) -> Option<String> {
     };
     match text.VSCCSID {
         _ if bytes.is_empty() => Some(String::new()),
-        mq::MQCCSI_APPL | mq::MQCCSI_Q_MGR => codepage::decode(1208, false, bytes)
-            .or_else(|| codepage::decode(819, false, bytes)),
+        mq::MQCCSI_APPL | mq::MQCCSI_Q_MGR => {
+            codepage::decode(1208, false, bytes).or_else(|| codepage::decode(819, false, bytes))
+        }
         ccsid => codepage::decode(ccsid, cfg!(target_endian = "big"), bytes),
     }
 }

@@ -52,7 +52,12 @@ pub struct Subscription {
 impl Target {
     /// A queue.
     pub fn queue(name: &str) -> Self {
-        Self { kind: mq::MQOT_Q, name: name.into(), dynamic_name: "AMQ.*".into(), ..Self::default() }
+        Self {
+            kind: mq::MQOT_Q,
+            name: name.into(),
+            dynamic_name: "AMQ.*".into(),
+            ..Self::default()
+        }
     }
 
     /// A topic.

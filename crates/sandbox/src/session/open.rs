@@ -1,0 +1,154 @@
+//! MQOPEN, MQCLOSE and MQINQ.
+
+use libmqm_sys as mq;
+use mqseal_mqformat::routing::Destination;
+use mqseal_mqi::{Hobj, Reason, Target};
+
+use super::{Handle, INPUT, Route, Session, parse_selector, topics};
+use crate::store::{Change, State};
+use crate::{Queue, QueueKind};
+
+/// An attribute that MQINQ gives.
+pub(crate) type Attribute = Result<i32, String>;
+
+impl Session {
+    /// Also returns how each queue of a distribution list fared.
+    pub fn open(
+        &mut self,
+        target: &mut Target,
+        options: i32,
+    ) -> Result<(Hobj, Vec<Reason>), Reason> {
+        let reads = options & (INPUT | mq::MQOO_BROWSE) != 0;
+        let others = mq::MQOO_OUTPUT | mq::MQOO_INQUIRE | mq::MQOO_SET;
+        if (options & INPUT).count_ones() > 1 || !(reads || options & others != 0) {
+            return Err(mq::MQRC_OPTIONS_ERROR);
+        }
+        let selector = parse_selector(&target.selector)?;
+        if selector.is_some() && !reads {
+            return Err(mq::MQRC_SELECTOR_INVALID_FOR_TYPE);
+        }
+        let manager = self.manager.clone();
+        let (here, mut store) = (&manager.config().name, manager.0.store.begin()?);
+        let model = store.queues.get(&target.name).map(|queue| &queue.definition);
+        let model = model.filter(|queue| queue.kind == QueueKind::Model).cloned();
+        if let Some(model) = &model {
+            let unique = format!("{:016X}", store.changes);
+            let name = target.dynamic_name.replace('*', &unique);
+            if !Queue::is_valid_name(&name) || store.queues.contains_key(&name) {
+                return Err(mq::MQRC_DYNAMIC_Q_NAME_ERROR);
+            }
+            let queue = Queue { name: name.clone(), kind: QueueKind::Local, ..model.clone() };
+            store.change(Change::Define { queue, owner: Some(self.owner) })?;
+            target.name = name;
+        }
+        let resolve = |queue, there| resolve(&store, here, queue, there, options);
+        let route = match target.kind {
+            mq::MQOT_Q if !target.list.is_empty() => Route::List(
+                target.list.iter().map(|to| resolve(&to.queue, &to.queue_manager)).collect(),
+            ),
+            mq::MQOT_Q => resolve(&target.name, &target.queue_manager)?,
+            mq::MQOT_TOPIC => Route::Topic(topics::join(&store, &target.name, &target.topic)?),
+            mq::MQOT_Q_MGR if options & (INPUT | mq::MQOO_OUTPUT) == 0 => Route::List(Vec::new()),
+            _ => return Err(mq::MQRC_OBJECT_TYPE_ERROR),
+        };
+        if reads && !matches!(route, Route::Local(_)) {
+            return Err(mq::MQRC_OPTION_NOT_VALID_FOR_TYPE);
+        }
+        let local = |queue: &str| Destination { queue: queue.into(), queue_manager: here.clone() };
+        let mut responses = Vec::new();
+        match &route {
+            Route::Local(queue) => target.resolved = local(queue),
+            Route::Remote(to) if options & mq::MQOO_RESOLVE_LOCAL_Q != 0 => {
+                target.resolved = local(&to.queue_manager);
+            }
+            Route::Remote(to) => target.resolved = to.clone(),
+            Route::Topic(topic) => target.resolved_topic = Some(topic.clone()),
+            Route::List(all) => {
+                responses.extend(all.iter().map(|one| one.as_ref().err().map_or(0, |why| *why)));
+            }
+            Route::Subscription(_) => {}
+        }
+        if !responses.is_empty() && !responses.contains(&0) {
+            return Err(responses[0]);
+        }
+        let handle = Handle::new(route, &target.name, options);
+        Ok((self.add(Handle { selector, temporary: model.is_some(), ..handle }), responses))
+    }
+
+    pub fn close(&mut self, hobj: Hobj, options: i32) -> Result<(), Reason> {
+        let mut handle = self.handles.remove(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
+        let mut store = self.manager.0.store.begin()?;
+        match handle.route {
+            Route::Local(queue) if handle.temporary => store.change(Change::Delete { queue }),
+            Route::Local(queue) => handle.position.unlock(&mut store, &queue),
+            Route::Subscription(name) => topics::close(&mut store, name, options),
+            _ => Ok(()),
+        }
+    }
+
+    /// A number, or a name.
+    pub fn inquire(&self, hobj: Hobj, attribute: i32) -> Result<Attribute, Reason> {
+        let handle = self.handles.get(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
+        if handle.options & mq::MQOO_INQUIRE == 0 {
+            return Err(mq::MQRC_NOT_OPEN_FOR_INQUIRE);
+        }
+        let (config, store) = (self.manager.config(), self.manager.0.store.begin()?);
+        let Some(queue) = store.queues.get(&handle.named) else {
+            return match attribute {
+                mq::MQIA_CODED_CHAR_SET_ID => Ok(Ok(config.ccsid)),
+                mq::MQIA_MAX_MSG_LENGTH => Ok(Ok(config.max_length as i32)),
+                mq::MQCA_Q_MGR_NAME => Ok(Err(config.name.clone())),
+                _ => Err(mq::MQRC_SELECTOR_ERROR),
+            };
+        };
+        let definition = &queue.definition;
+        match attribute {
+            mq::MQCA_Q_NAME => Ok(Err(definition.name.clone())),
+            mq::MQIA_PROPERTY_CONTROL => Ok(Ok(definition.propctl)),
+            _ if definition.kind != QueueKind::Local => Err(mq::MQRC_SELECTOR_NOT_FOR_TYPE),
+            mq::MQIA_CURRENT_Q_DEPTH => Ok(Ok(queue.entries.len() as i32)),
+            mq::MQIA_DEFINITION_TYPE if queue.owner.is_some() => {
+                Ok(Ok(mq::MQQDT_TEMPORARY_DYNAMIC))
+            }
+            mq::MQIA_DEFINITION_TYPE => Ok(Ok(mq::MQQDT_PREDEFINED)),
+            mq::MQIA_MAX_MSG_LENGTH => Ok(Ok(definition.max_length as i32)),
+            mq::MQCA_BACKOUT_REQ_Q_NAME => Ok(Err(definition.backout_queue.clone())),
+            _ => Err(mq::MQRC_SELECTOR_ERROR),
+        }
+    }
+}
+
+/// Follows a name to where its messages go. Authority is checked on the name that was given.
+pub(super) fn resolve(
+    state: &State,
+    here: &str,
+    name: &str,
+    there: &str,
+    options: i32,
+) -> Result<Route, Reason> {
+    let remote = |queue: &str, there: &str| {
+        let to = Destination { queue: queue.into(), queue_manager: there.into() };
+        let known = state.queues.contains_key(there);
+        if known { Ok(Route::Remote(to)) } else { Err(mq::MQRC_UNKNOWN_REMOTE_Q_MGR) }
+    };
+    if !there.is_empty() && there != here {
+        return remote(name, there);
+    }
+    let find = |name: &str| state.queues.get(name).map(|queue| &queue.definition);
+    let named = find(name).ok_or(mq::MQRC_UNKNOWN_OBJECT_NAME)?;
+    if named.denied & options != 0 {
+        return Err(mq::MQRC_NOT_AUTHORIZED);
+    }
+    let base = match &named.kind {
+        QueueKind::Alias(base) => find(base).ok_or(mq::MQRC_UNKNOWN_ALIAS_BASE_Q)?,
+        QueueKind::Topic(_) => return Err(mq::MQRC_UNKNOWN_OBJECT_NAME),
+        _ => named,
+    };
+    match &base.kind {
+        QueueKind::Local => Ok(Route::Local(base.name.clone())),
+        QueueKind::Remote { queue, queue_manager } => remote(queue, queue_manager),
+        QueueKind::Topic(topic) => Ok(Route::Topic(topic.clone())),
+        QueueKind::Alias(_) => Err(mq::MQRC_ALIAS_BASE_Q_TYPE_ERROR),
+        QueueKind::Model => Err(mq::MQRC_Q_TYPE_ERROR),
+    }
+}
