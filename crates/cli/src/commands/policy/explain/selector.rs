@@ -1,8 +1,8 @@
 //! How a selector is divided between IBM MQ and the exit.
 
 use anyhow::Context as _;
+use mqseal_exit::naming;
 use mqseal_interceptor::{Reads, View};
-use mqseal_mqformat::lookup::{Source, source};
 use mqseal_policy::Rule;
 use mqseal_selector::{Remedy, Selector};
 use serde::Serialize;
@@ -65,14 +65,6 @@ impl Division {
         });
         let after_decrypt = deferred.collect();
         Ok(Self { broker: plan.broker, exact: plan.exact, after_decrypt, reads, refused })
-    }
-}
-
-fn naming(identifier: &str) -> Reads<'_> {
-    match source(identifier) {
-        Source::Descriptor => Reads::Routing,
-        Source::Property(name) => Reads::Property(name.into()),
-        Source::PropertyOrDescriptor(_) | Source::Data => Reads::Other,
     }
 }
 

@@ -1,0 +1,162 @@
+//! What the exit keeps for one connection, and for each handle on it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use libmqm_sys as mq;
+use mqseal_interceptor::View;
+use mqseal_mqi::{Hobj, Mqi, Target};
+
+use crate::cover::{Cover, Place};
+use crate::identity::{Claim, Who};
+use crate::links::Link;
+use crate::process::Lease;
+use crate::read::Reader;
+use crate::selection::Selection;
+
+/// The largest buffer that a connection keeps between calls.
+pub(crate) const KEPT_BUFFER: usize = 8 << 20;
+
+pub(crate) struct Connection {
+    lease: Lease,
+    pub view: Arc<View>,
+    pub site: Site,
+    pub objects: BTreeMap<Hobj, Box<Object>>,
+    who: Arc<Who>,
+}
+
+/// What every call on a connection may need.
+pub(crate) struct Site {
+    pub mqi: Mqi,
+    /// The queue manager's name.
+    pub manager: String,
+    ccsid: Option<i32>,
+    buffer: Vec<u8>,
+    /// The backout queues of the covered queues that this connection reads, each with its source.
+    pub backout_queues: BTreeMap<String, Place>,
+    /// The last reply queue that was checked for a rule.
+    pub reply_queue: [mq::MQCHAR; 48],
+    /// Removed messages that nothing would take, each with its quarantine queue.
+    pub stranded: Vec<(String, Vec<u8>)>,
+    pub next_drain: Option<Instant>,
+}
+
+/// An application's handle.
+#[derive(Default)]
+pub(crate) struct Object {
+    pub place: Place,
+    /// What the application opened, for opening it again.
+    pub target: Target,
+    pub options: i32,
+    pub who: Arc<Who>,
+    pub selection: Selection,
+    pub reader: Option<Reader>,
+    pub consumer: Option<crate::abi::Consumer>,
+    /// The link to its model, and whether the queue goes with the handle.
+    pub link: Option<(Link, bool)>,
+    /// The view that the fields below are from. No view has generation 0.
+    pub generation: u64,
+    pub cover: Cover,
+    /// The exit has nothing to do on a put without routing headers.
+    pub puts_pass: bool,
+    /// The exit has nothing to do before a get.
+    pub gets_pass: bool,
+}
+
+impl Connection {
+    pub fn new(lease: Lease, mqi: Mqi, manager: String) -> Self {
+        let site = Site {
+            mqi,
+            manager,
+            ccsid: None,
+            buffer: Vec::new(),
+            backout_queues: BTreeMap::new(),
+            reply_queue: [0; 48],
+            stranded: Vec::new(),
+            next_drain: None,
+        };
+        let view = lease.interceptor().view();
+        Self { lease, view, site, objects: BTreeMap::new(), who: Arc::default() }
+    }
+
+    /// Takes up a changed policy or keyring, and says whether there was one.
+    #[inline]
+    pub fn refresh(&mut self) -> bool {
+        self.lease.interceptor().refresh(&mut self.view)
+    }
+
+    /// The caller of an open, a subscribe or an MQPUT1. Only a channel is taken at its word
+    /// about an alternate user, which is PUTAUT(CTX).
+    pub fn who(&mut self, mut claim: Claim, options: i32, alternate_user: &str) -> Arc<Who> {
+        if claim.channel && options & mq::MQOO_ALTERNATE_USER_AUTHORITY != 0 {
+            (claim.user, claim.short) = (alternate_user.into(), true);
+        }
+        if claim != self.who.claim {
+            self.who = Arc::new(Who::new(claim));
+        }
+        self.who.clone()
+    }
+
+    /// A handle's record, brought up to date with the current view.
+    #[inline]
+    pub fn object(&mut self, hobj: Hobj) -> Option<(&View, &mut Site, &mut Object)> {
+        let object = self.objects.get_mut(&hobj)?;
+        if object.generation != self.view.generation() {
+            object.review(&self.view, &self.site);
+        }
+        Some((&self.view, &mut self.site, object))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let links = self.objects.values().filter_map(|object| object.link.as_ref());
+        links.filter(|(_, temporary)| *temporary).for_each(|(link, _)| link.remove());
+    }
+}
+
+impl Object {
+    #[cold]
+    pub fn review(&mut self, view: &View, site: &Site) {
+        let cover = self.place.cover(view.policy(), &site.manager);
+        let is_backout =
+            self.place.local_queue().is_some_and(|q| site.backout_queues.contains_key(q));
+        self.puts_pass = cover.rule.is_none() && !is_backout;
+        let is_quarantine = !view.policy().quarantine_rules(&cover.destination).is_empty();
+        let guarded = cover.rule.is_some() || cover.by_topic || is_quarantine;
+        self.gets_pass = !self.selection.filters()
+            && (!guarded || {
+                let call = cover.call(self.who.caller(), mqseal_policy::Verb::Get);
+                call.by_mover()
+                    || cover.rule.is_none() && !cover.by_topic && view.permits(&call).is_ok()
+            });
+        (self.cover, self.generation) = (cover, view.generation());
+    }
+}
+
+impl Site {
+    /// The queue manager's character set.
+    pub fn ccsid(&mut self) -> i32 {
+        let mqi = self.mqi;
+        let ask = || {
+            let mut target = Target { kind: mq::MQOT_Q_MGR, ..Target::default() };
+            let hobj = mqi.open(&mut target, mq::MQOO_INQUIRE)?;
+            let ccsid = mqi.number(hobj, mq::MQIA_CODED_CHAR_SET_ID);
+            mqi.close(hobj, mq::MQCO_NONE).and(ccsid)
+        };
+        *self.ccsid.get_or_insert_with(|| ask().unwrap_or(1208))
+    }
+
+    /// A buffer of at least `length` bytes. Give it back with [`Site::keep_buffer`].
+    pub fn take_buffer(&mut self, length: usize) -> Vec<u8> {
+        // Zeros from the allocator cost nothing until they are written to.
+        if self.buffer.len() < length { vec![0; length] } else { std::mem::take(&mut self.buffer) }
+    }
+
+    pub fn keep_buffer(&mut self, buffer: Vec<u8>) {
+        if buffer.len() > self.buffer.len() && buffer.capacity() <= KEPT_BUFFER + 4096 {
+            self.buffer = buffer;
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Where a handle leads, and what the policy says of that.
+
+use std::sync::Arc;
+
+use libmqm_sys as mq;
+use mqseal_interceptor::{Call, Caller};
+use mqseal_mqi::{Mqi, Reason, Target};
+use mqseal_policy::{Kind, Policy, Rule, Verb, Wildcards};
+
+use crate::links::Link;
+
+/// What a name resolved to.
+#[derive(Clone, Default)]
+pub(crate) enum Place {
+    /// Something that holds no messages.
+    #[default]
+    Nowhere,
+    Queue {
+        /// The base or remote name.
+        name: String,
+        /// The name that was opened, if that differs.
+        alias: Option<String>,
+        /// It is on this queue manager.
+        local: bool,
+    },
+    Topic {
+        topic: String,
+        alias: Option<String>,
+    },
+    List(Vec<Place>),
+    /// The managed queue of a subscription.
+    Subscription {
+        filter: String,
+        wildcards: Wildcards,
+    },
+}
+
+/// A place under one policy.
+#[derive(Clone, Default)]
+pub(crate) struct Cover {
+    /// The name for the trail.
+    pub destination: String,
+    pub rule: Option<Arc<Rule>>,
+    /// Publications arrive here, each under the rule of its own topic.
+    pub by_topic: bool,
+    /// A distribution list whose queues are not all under one rule.
+    pub mixed: bool,
+}
+
+impl Place {
+    /// Where an open that succeeded leads.
+    pub fn of(manager: &str, opened_as: &str, opened: &Target) -> Self {
+        let alias = |name: &str| Some(opened_as.to_owned()).filter(|alias| alias != name);
+        if let Some(topic) = &opened.resolved_topic {
+            let alias = alias(topic).filter(|_| opened.kind == mq::MQOT_Q);
+            return Self::Topic { topic: topic.clone(), alias };
+        } else if opened.kind != mq::MQOT_Q {
+            return Self::Nowhere;
+        }
+        let resolved = &opened.resolved;
+        let name = if resolved.queue.is_empty() { &opened.name } else { &resolved.queue };
+        let local = resolved.queue_manager == manager;
+        Self::Queue { name: name.clone(), alias: alias(name), local }
+    }
+
+    /// Finds out where a name leads by opening and closing it.
+    pub fn probe(mqi: Mqi, manager: &str, target: &Target, options: i32) -> Result<Self, Reason> {
+        if !target.list.is_empty() {
+            let each = target.list.iter().map(|to| {
+                let (name, queue_manager) = (to.queue.clone(), to.queue_manager.clone());
+                let one = Target { name, queue_manager, list: Vec::new(), ..target.clone() };
+                let by_name = || Self::of(manager, &one.name, &one);
+                Self::probe(mqi, manager, &one, options).unwrap_or_else(|_| by_name())
+            });
+            return Ok(Self::List(each.collect()));
+        }
+        let mut opened = target.clone().selecting("");
+        let hobj = mqi.open(&mut opened, options)?;
+        let made_a_queue = opened.name != target.name;
+        let _ = mqi.close(hobj, if made_a_queue { mq::MQCO_DELETE } else { mq::MQCO_NONE });
+        Ok(Self::of(manager, &target.name, &opened))
+    }
+
+    /// The options of a probe for a put, which choose no instance of a cluster queue.
+    pub fn for_output(alternate_user: i32) -> i32 {
+        let authority = alternate_user & mq::MQOO_ALTERNATE_USER_AUTHORITY;
+        mq::MQOO_OUTPUT | mq::MQOO_BIND_NOT_FIXED | authority
+    }
+
+    /// The name of the queue, if it is on this queue manager.
+    pub fn local_queue(&self) -> Option<&str> {
+        match self {
+            Self::Queue { name, local: true, .. } => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn cover(&self, policy: &Policy, manager: &str) -> Cover {
+        let by_name = |name: &Option<String>| policy.rule_for_queue(name.as_deref()?);
+        let plain = |destination: &str, rule: Option<&Arc<Rule>>| Cover {
+            destination: destination.into(),
+            rule: rule.cloned(),
+            ..Cover::default()
+        };
+        match self {
+            Self::Nowhere => Cover::default(),
+            Self::Queue { name, alias, local } => {
+                let model = || Link::model(policy, manager, name).read().filter(|_| *local);
+                let rule = policy.rule_for_queue(name).or_else(|| by_name(alias));
+                let rule = rule.or_else(|| by_name(&model()));
+                let subscribed = || Link::subscribed(policy, manager, name).read().is_some();
+                Cover { by_topic: rule.is_none() && *local && subscribed(), ..plain(name, rule) }
+            }
+            Self::Topic { topic, alias } => {
+                plain(topic, policy.rule_for_topic(topic).or_else(|| by_name(alias)))
+            }
+            Self::List(places) => {
+                let all: Vec<_> = places.iter().map(|place| place.cover(policy, manager)).collect();
+                let names: Vec<_> = all.iter().map(|one| one.destination.as_str()).collect();
+                let rule = all.iter().find_map(|one| one.rule.as_ref());
+                let same =
+                    |one: &Cover| one.rule.as_ref().map(Arc::as_ptr) == rule.map(Arc::as_ptr);
+                Cover { mixed: !all.iter().all(same), ..plain(&names.join(","), rule) }
+            }
+            Self::Subscription { filter, wildcards } => {
+                let reach = policy.reach(Kind::Topic, filter, *wildcards);
+                let by_topic = reach.whole.is_none() && !reach.rules.is_empty();
+                Cover { by_topic, ..plain(filter, reach.whole.as_ref()) }
+            }
+        }
+    }
+}
+
+impl Cover {
+    pub fn call<'a>(&'a self, caller: &'a Caller, verb: Verb) -> Call<'a> {
+        Call { caller, verb, destination: &self.destination, rule: self.rule.as_deref() }
+    }
+}

@@ -1,0 +1,166 @@
+//! MQOPEN and MQCLOSE.
+
+use std::sync::Arc;
+
+use libmqm_sys as mq;
+use mqseal_interceptor::{Refusal, RefusalKind, View};
+use mqseal_mqi::{Hobj, Mqi, Reason, Target};
+use mqseal_policy::Verb;
+
+use crate::connection::{Connection, Object, Site};
+use crate::cover::{Cover, Place};
+use crate::identity::Who;
+use crate::links::Link;
+use crate::read::Reader;
+use crate::selection::Selection;
+
+const INPUT: i32 = mq::MQOO_INPUT_AS_Q_DEF | mq::MQOO_INPUT_SHARED | mq::MQOO_INPUT_EXCLUSIVE;
+
+impl Connection {
+    /// Prepares a handle's record before the open. The open must use its selection's text.
+    pub fn before_open(
+        &mut self,
+        who: Arc<Who>,
+        target: Target,
+        options: i32,
+    ) -> Result<Object, Reason> {
+        let mut selection = Selection::as_written(&target.selector);
+        if let Some(verb) = reading_verb(options).filter(|_| selection.unplanned) {
+            let Site { mqi, manager, .. } = &self.site;
+            // Browsing disturbs no trigger, and a reader of an uncovered queue may not be allowed it.
+            let browse = mq::MQOO_BROWSE | options & mq::MQOO_ALTERNATE_USER_AUTHORITY;
+            let probe = |options| Place::probe(*mqi, manager, &target, options);
+            let place = probe(browse).or_else(|_| probe(options))?;
+            let cover = place.cover(self.view.policy(), manager);
+            let call = cover.call(who.caller(), verb);
+            if (cover.rule.is_some() || cover.by_topic) && !call.by_mover() {
+                self.view.authorize(&call).map_err(|refusal| crate::reason(&refusal))?;
+                selection = Selection::plan(&self.view, &call, &target.selector, None)?;
+            }
+        }
+        Ok(Object { target, options, who, selection, ..Object::default() })
+    }
+
+    /// Decides whether the application keeps the handle that MQ has just opened.
+    pub fn after_open(
+        &mut self,
+        hobj: Hobj,
+        mut object: Object,
+        opened: Target,
+    ) -> Result<(), Reason> {
+        let (view, site) = (&*self.view, &mut self.site);
+        let admitted = locate(site, &object, &opened).and_then(|place| {
+            let asked = std::mem::replace(&mut object.target, opened);
+            object.place = place;
+            object.review(view, site);
+            authorize(view, &object)?;
+            if asked.name != object.target.name && object.cover.rule.is_some() {
+                link_to_model(view, site, &mut object, &asked.name)?;
+            }
+            prepare_reading(view, site, &mut object)
+        });
+        match admitted {
+            Ok(()) => self.remember(hobj, object),
+            Err(_) => {
+                object.link.inspect(|(link, _)| link.remove());
+                let _ = site.mqi.close(hobj, mq::MQCO_NONE);
+            }
+        }
+        admitted
+    }
+
+    pub fn remember(&mut self, hobj: Hobj, object: Object) {
+        // The reader may have named a backout queue that is open already.
+        if object.reader.is_some() {
+            self.objects.values_mut().for_each(|other| other.generation = 0);
+        }
+        self.objects.insert(hobj, Box::new(object));
+    }
+
+    /// Lets go of the exit's own handle first, which would keep a dynamic queue in use.
+    pub fn before_close(&mut self, hobj: Hobj) -> Option<Reader> {
+        self.objects.get_mut(&hobj)?.reader.take()
+    }
+
+    pub fn after_close(&mut self, hobj: Hobj, options: i32) {
+        let deleted = options & (mq::MQCO_DELETE | mq::MQCO_DELETE_PURGE) != 0;
+        let link = self.objects.remove(&hobj).and_then(|object| object.link);
+        link.filter(|(_, temporary)| *temporary || deleted).inspect(|(link, _)| link.remove());
+    }
+}
+
+fn reading_verb(options: i32) -> Option<Verb> {
+    match options {
+        _ if options & INPUT != 0 => Some(Verb::Get),
+        _ if options & mq::MQOO_BROWSE != 0 => Some(Verb::Browse),
+        _ => None,
+    }
+}
+
+fn locate(site: &Site, object: &Object, opened: &Target) -> Result<Place, Reason> {
+    let options = object.options;
+    let hides_name = options & mq::MQOO_RESOLVE_LOCAL_Q != 0
+        && options & mq::MQOO_OUTPUT != 0
+        && opened.name == object.target.name;
+    if hides_name || !opened.list.is_empty() {
+        return Place::probe(site.mqi, &site.manager, opened, Place::for_output(options));
+    }
+    Ok(Place::of(&site.manager, &object.target.name, opened))
+}
+
+fn authorize(view: &View, object: &Object) -> Result<(), Reason> {
+    let reading = reading_verb(object.options).filter(|_| !object.gets_pass);
+    let putting = (object.options & mq::MQOO_OUTPUT != 0 && !object.puts_pass).then_some(Verb::Put);
+    let mut verbs = reading.into_iter().chain(putting);
+    verbs.try_for_each(|verb| admit(view, &object.cover, &object.who, verb))
+}
+
+/// Whether the caller may use a place at all.
+pub(crate) fn admit(view: &View, cover: &Cover, who: &Who, verb: Verb) -> Result<(), Reason> {
+    let call = cover.call(who.caller(), verb);
+    let result = if cover.mixed {
+        let cause = "the queues of a distribution list are not all under one rule: put to each";
+        Err(view.refuse(&call, Refusal::new(RefusalKind::Unsealable, cause)))
+    } else {
+        view.authorize(&call)
+    };
+    result.map_err(|refusal| crate::reason(&refusal))
+}
+
+fn link_to_model(view: &View, site: &Site, object: &mut Object, model: &str) -> Result<(), Reason> {
+    let link = Link::model(view.policy(), &site.manager, &object.target.name);
+    link.write(model).map_err(|error| {
+        let cause = format!("cannot note the queue's model in the audit folder: {error}");
+        let call = object.cover.call(object.who.caller(), Verb::Get);
+        crate::reason(&view.refuse(&call, Refusal::new(RefusalKind::Audit, cause)))
+    })?;
+    let kind = inquire(site.mqi, &object.target.name, |hobj| {
+        site.mqi.number(hobj, mq::MQIA_DEFINITION_TYPE)
+    });
+    object.link = Some((link, kind == Ok(mq::MQQDT_TEMPORARY_DYNAMIC)));
+    Ok(())
+}
+
+/// Opens the exit's own handle now, so that a missing authority shows at the open.
+pub(crate) fn prepare_reading(
+    view: &View,
+    site: &mut Site,
+    object: &mut Object,
+) -> Result<(), Reason> {
+    if reading_verb(object.options).is_some() && !object.gets_pass {
+        object.reader = Some(Reader::open(view, site, object)?);
+        crate::quarantine::drain(view, site, object.who.caller());
+    }
+    Ok(())
+}
+
+/// Asks something of a queue through a handle of its own.
+pub(crate) fn inquire<T>(
+    mqi: Mqi,
+    queue: &str,
+    ask: impl FnOnce(Hobj) -> Result<T, Reason>,
+) -> Result<T, Reason> {
+    let hobj = mqi.open(&mut Target::queue(queue), mq::MQOO_INQUIRE)?;
+    let answer = ask(hobj);
+    mqi.close(hobj, mq::MQCO_NONE).and(answer)
+}

@@ -1,0 +1,82 @@
+//! What a process keeps for all of its connections: one interceptor for each policy file.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arc_swap::ArcSwapOption;
+use mqseal_interceptor::{Interceptor, Log};
+
+const DEFAULT_POLICY: &str = "/etc/mqseal/policy.toml";
+
+/// Kept for the life of the process, so that a connection costs no parse and no unwrap. It has
+/// no lock that a fork could strand.
+static LOADED: ArcSwapOption<Vec<Arc<Loaded>>> = ArcSwapOption::const_empty();
+
+struct Loaded {
+    path: PathBuf,
+    interceptor: Interceptor,
+    connections: AtomicUsize,
+}
+
+/// A connection's use of an interceptor. The last one to go closes the trail.
+pub(crate) struct Lease(Arc<Loaded>);
+
+impl Lease {
+    /// For the stanza's `Data=`. The cause of a failure is logged.
+    pub fn take(data: &str) -> Option<Self> {
+        let path = Path::new(if data.is_empty() { DEFAULT_POLICY } else { data });
+        let loaded = find(path).or_else(|| load(path))?;
+        loaded.connections.fetch_add(1, Ordering::Relaxed);
+        Some(Self(loaded))
+    }
+
+    pub fn interceptor(&self) -> &Interceptor {
+        &self.0.interceptor
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.0.connections.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.0.interceptor.close_trail();
+        }
+    }
+}
+
+/// For a process that ends without disconnecting.
+pub(crate) fn close_trails() {
+    all().iter().for_each(|loaded| loaded.interceptor.close_trail());
+}
+
+fn all() -> Arc<Vec<Arc<Loaded>>> {
+    LOADED.load_full().unwrap_or_default()
+}
+
+fn find(path: &Path) -> Option<Arc<Loaded>> {
+    all().iter().find(|loaded| loaded.path == path).cloned()
+}
+
+fn load(path: &Path) -> Option<Arc<Loaded>> {
+    // A relative path would let an application choose its policy by changing its folder.
+    let interceptor = if path.is_absolute() {
+        Interceptor::load(path, "ibmmq").map_err(|error| error.to_string())
+    } else {
+        Err(format!("Data={} is not an absolute path: see `mqseal setup ibmmq`", path.display()))
+    };
+    let interceptor = interceptor.inspect_err(|cause| {
+        let beside = path.parent().filter(|_| path.is_absolute());
+        let log = Log::new(beside.unwrap_or(Path::new("/etc/mqseal")));
+        log.error(format_args!("the connection is refused: {cause}"));
+    });
+    let (path, interceptor) = (path.to_owned(), interceptor.ok()?);
+    let new = Arc::new(Loaded { path, interceptor, connections: AtomicUsize::new(0) });
+    LOADED.rcu(|all| {
+        let mut all = all.as_deref().cloned().unwrap_or_default();
+        if !all.iter().any(|loaded| loaded.path == new.path) {
+            all.push(new.clone());
+        }
+        Some(Arc::new(all))
+    });
+    find(&new.path)
+}

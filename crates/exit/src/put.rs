@@ -1,0 +1,249 @@
+//! What a put stores.
+
+use std::sync::Arc;
+
+use libmqm_sys::{self as mq, MQMD, MQPMO};
+use mqseal_interceptor::{Call, Receipt, Refusal, RefusalKind, View};
+use mqseal_mqformat::routing::Destination;
+use mqseal_mqformat::{Chain, Kind, Shape, field, properties};
+use mqseal_mqi::{Mqi, Reason, Target, sent_properties};
+use mqseal_policy::{Rule, Verb};
+use mqseal_property::{Property, Value};
+
+use crate::connection::Site;
+use crate::cover::{Cover, Place};
+use crate::identity::Who;
+use crate::open::admit;
+use crate::stored::{Parts, Sealed};
+
+/// Marks an envelope that holds another, which could not be verified on its way to a
+/// dead-letter queue.
+const WRAPPED: &str = "mqseal.wrapped";
+
+/// One put.
+pub(crate) struct Put<'a> {
+    pub view: &'a View,
+    pub site: &'a mut Site,
+    pub who: &'a Who,
+    pub md: &'a MQMD,
+    pub pmo: &'a MQPMO,
+}
+
+/// A put that is recorded, and may go ahead.
+pub(crate) struct Admitted {
+    pub receipt: Receipt,
+    /// The place that the record names, if that is not the handle's own.
+    pub elsewhere: Option<Cover>,
+    /// What to store in place of the caller's data.
+    pub replacement: Option<Replacement>,
+}
+
+pub(crate) struct Replacement {
+    pub shape: Shape,
+    pub buffer: Vec<u8>,
+    pub length: usize,
+    /// The message handles' properties are inside it.
+    pub without_handles: bool,
+}
+
+type Prepared = (Receipt, Option<Replacement>);
+
+/// Why a put fails: as it would with no exit, or by the policy.
+enum Failure {
+    Mq(Reason),
+    Refused(Refusal),
+}
+
+impl Put<'_> {
+    /// `None` if no rule has to do with it.
+    pub fn admit(
+        mut self,
+        place: &Place,
+        cover: &Cover,
+        data: &[u8],
+    ) -> Result<Option<Admitted>, Reason> {
+        let message = Parts::new(Shape::of(self.md), data);
+        let named = self.named_place(&message);
+        if cover.rule.is_some() {
+            admit(self.view, cover, self.who, Verb::Put)?;
+        }
+        if let Some((named, Kind::Xqh)) = &named {
+            admit(self.view, named, self.who, Verb::Put)?;
+        }
+        // A failed delivery is only given a key: refusing it would leave it nowhere to go.
+        let only_for_key = cover.rule.is_none() && !matches!(named, Some((_, Kind::Xqh)));
+        let elsewhere = match named {
+            _ if cover.rule.is_some() => None,
+            Some((named, _)) => Some(named),
+            None => match self.backout_source(place) {
+                Some(source) => Some(Cover { destination: cover.destination.clone(), ..source }),
+                None => return Ok(None),
+            },
+        };
+        let chosen = elsewhere.as_ref().unwrap_or(cover);
+        let Some(rule) = &chosen.rule else { return Ok(None) };
+        let (view, call) = (self.view, chosen.call(self.who.caller(), Verb::Put));
+        let prepared = self.prepare(&call, rule, message, only_for_key).and_then(|prepared| {
+            view.record(&call, &prepared.0)?;
+            Ok(prepared)
+        });
+        match prepared {
+            Ok((receipt, replacement)) => Ok(Some(Admitted { receipt, elsewhere, replacement })),
+            Err(Failure::Mq(reason)) => Err(reason),
+            Err(Failure::Refused(refusal)) => Err(crate::reason(&view.refuse(&call, refusal))),
+        }
+    }
+
+    fn prepare(
+        &mut self,
+        call: &Call<'_>,
+        rule: &Arc<Rule>,
+        message: Parts<'_>,
+        only_for_key: bool,
+    ) -> Result<Prepared, Failure> {
+        let looks_sealed = message.looks_sealed();
+        if looks_sealed && call.by_mover() {
+            return self.move_envelope(call, rule, message, only_for_key);
+        }
+        if call.caller.channel && !only_for_key {
+            let refusal = rule.refusal(&call.caller.identity, Verb::Put);
+            refusal.map_or(Ok(()), |cause| Err(Refusal::new(RefusalKind::NotAllowed, cause)))?;
+        }
+        if !rule.seal && !looks_sealed {
+            self.view.ready()?;
+            return Ok((Receipt { note: "not sealed", ..Receipt::default() }, None));
+        }
+        if self.md.MsgFlags & (mq::MQMF_SEGMENT | mq::MQMF_LAST_SEGMENT) != 0 && !only_for_key {
+            let cause = "segments cannot be sealed: put the whole message, and let MQ segment it";
+            self.view.refuse(call, Refusal::new(RefusalKind::Unsealable, cause));
+            return Err(Failure::Mq(mq::MQRC_SEGMENTATION_NOT_ALLOWED));
+        }
+        properties::check_put(message.shape, &message.data, self.pmo.Version >= 3)?;
+        self.check_reply_queue(rule);
+        self.seal(call, rule, message, &[])
+    }
+
+    fn seal(
+        &mut self,
+        call: &Call<'_>,
+        rule: &Rule,
+        mut message: Parts<'_>,
+        marks: &[Property],
+    ) -> Result<Prepared, Failure> {
+        if rule.encrypt_rfh2_header {
+            message.attached = attached(self.site.mqi, self.pmo)?.into();
+        }
+        let mut buffer = self.site.take_buffer(0);
+        let Sealed { shape, length, receipt } =
+            message.seal(self.view, (rule, call.caller), marks, &mut buffer)?;
+        let without_handles = rule.encrypt_rfh2_header;
+        Ok((receipt, Some(Replacement { shape, buffer, length, without_handles })))
+    }
+
+    fn move_envelope(
+        &mut self,
+        call: &Call<'_>,
+        rule: &Arc<Rule>,
+        message: Parts<'_>,
+        only_for_key: bool,
+    ) -> Result<Prepared, Failure> {
+        let refusal = match self.view.pass(message.payload()) {
+            Ok(receipt) => return self.unwrap(receipt, &message, only_for_key),
+            Err(refusal) => refusal,
+        };
+        if self.md.MsgType == mq::MQMT_REPORT && refusal.kind == RefusalKind::Unopenable {
+            self.seal(call, rule, message.without_envelope(), &[])
+        } else if only_for_key {
+            // It may be plaintext behind a pasted header, or only need a key that is on its way.
+            self.seal(call, rule, message, &[Property::new(WRAPPED, Value::Bool(true))])
+        } else {
+            Err(refusal.into())
+        }
+    }
+
+    /// Lets a verified envelope pass or, if it wraps another that now verifies, that one.
+    fn unwrap(
+        &self,
+        receipt: Receipt,
+        message: &Parts<'_>,
+        only_for_key: bool,
+    ) -> Result<Prepared, Failure> {
+        let opening = self.view.open(message.payload())?;
+        let head = opening.head()?;
+        if only_for_key || !head.properties.iter().any(|mark| mark.name == WRAPPED) {
+            return Ok((receipt, None));
+        }
+        let (front, inner) = (message.restore(opening.header(), &head), opening.payload()?);
+        let (receipt, buffer) = (self.view.pass(&inner)?, [&*front.data, &inner].concat());
+        let (shape, length) = (front.shape, buffer.len());
+        Ok((receipt, Some(Replacement { shape, buffer, length, without_handles: false })))
+    }
+
+    /// The covered place that a leading MQDLH or MQXQH names.
+    fn named_place(&self, message: &Parts<'_>) -> Option<(Cover, Kind)> {
+        let (mqi, manager) = (self.site.mqi, &self.site.manager);
+        let routing =
+            Chain::new(message.shape, &message.data).take_while(|it| it.kind.is_routing());
+        let mut named = routing.filter_map(|header| {
+            let Destination { queue, queue_manager } = Destination::read(&header, &message.data)?;
+            let target = Target { queue_manager, ..Target::queue(&queue) };
+            let place = Place::probe(mqi, manager, &target, Place::for_output(0));
+            let place = place.unwrap_or_else(|_| Place::of(manager, &queue, &target));
+            Some((place.cover(self.view.policy(), manager), header.kind))
+        });
+        named.find(|(cover, _)| cover.rule.is_some())
+    }
+
+    fn backout_source(&self, place: &Place) -> Option<Cover> {
+        let source = self.site.backout_queues.get(place.local_queue()?)?;
+        Some(source.cover(self.view.policy(), &self.site.manager))
+    }
+
+    fn check_reply_queue(&mut self, rule: &Rule) {
+        if std::mem::replace(&mut self.site.reply_queue, self.md.ReplyToQ) == self.md.ReplyToQ {
+            return;
+        }
+        let name = field::text(&self.md.ReplyToQ);
+        let place = Place::Queue { name: name.clone(), alias: None, local: true };
+        if !name.is_empty() && place.cover(self.view.policy(), &self.site.manager).rule.is_none() {
+            self.view.warn_uncovered_reply(rule, &name);
+        }
+    }
+}
+
+/// The properties that a put's message handles send.
+fn attached(mqi: Mqi, pmo: &MQPMO) -> Result<Vec<mqseal_mqformat::MqProperty>, Reason> {
+    let read = |hmsg| if hmsg == mq::MQHM_NONE { Ok(Vec::new()) } else { mqi.properties(hmsg) };
+    match (pmo.OriginalMsgHandle, pmo.NewMsgHandle) {
+        (mq::MQHM_NONE, mq::MQHM_NONE) => Ok(Vec::new()),
+        (original, new) => sent_properties(pmo.Action, read(original)?, read(new)?),
+    }
+}
+
+/// Records that MQ failed a put which was recorded as made.
+pub(crate) fn note_failure(view: &View, call: &Call<'_>, admitted: &Admitted, reason: Reason) {
+    view.record_failure(call, &admitted.receipt, &format!("the queue manager answered {reason}"));
+    let too_long = [
+        mq::MQRC_MSG_TOO_BIG_FOR_Q,
+        mq::MQRC_MSG_TOO_BIG_FOR_Q_MGR,
+        mq::MQRC_MSG_TOO_BIG_FOR_CHANNEL,
+    ];
+    if let Some(sealed) = admitted.replacement.as_ref().filter(|_| too_long.contains(&reason)) {
+        view.log().warn(format_args!(
+            "a message for {:?} takes {} bytes once sealed, which is too long ({reason}): raise MAXMSGL",
+            call.destination, sealed.length
+        ));
+    }
+}
+
+impl From<Reason> for Failure {
+    fn from(reason: Reason) -> Self {
+        Self::Mq(reason)
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}

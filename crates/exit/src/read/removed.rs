@@ -1,0 +1,132 @@
+//! A message that MQ has already removed or browsed for the application.
+
+use libmqm_sys::{self as mq, MQGMO};
+use mqseal_interceptor::{Refusal, RefusalKind};
+use mqseal_mqformat::{field, properties};
+use mqseal_mqi::{Hobj, Reason};
+
+use super::decide::Decision;
+use super::{Answer, Ask, Found, Out, Reader, Reading};
+use crate::connection::Connection;
+use crate::quarantine::{Letter, put_as_found};
+
+impl Connection {
+    /// Delivers a message that MQ returned straight to the application, whose queue had no rule
+    /// when the call began.
+    pub fn adopt_late(
+        &mut self,
+        hobj: Hobj,
+        ask: &Ask,
+        found: &Found<'_>,
+        out: &mut Out<'_>,
+    ) -> Result<Answer, Reason> {
+        let (view, site, object) = self.object(hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
+        // This must not fail for want of the exit's own handle, which it does not use.
+        let mut stand_in = Reader::new(mq::MQHO_UNUSABLE_HOBJ, mq::MQPROP_COMPATIBILITY);
+        object.reader = object.reader.take().or_else(|| Reader::open(view, site, object).ok());
+        let (reader, who, place) =
+            (object.reader.as_mut().unwrap_or(&mut stand_in), &object.who, &object.place);
+        let (cover, selection) = (&object.cover, &object.selection);
+        let _ = view.ready();
+        Reading { view, site, reader, hobj, who, place, cover, selection, ask }
+            .adopt(found, out, true)
+    }
+}
+
+impl Reading<'_> {
+    /// Delivers it, or finds it a safe place.
+    pub fn adopt(
+        &mut self,
+        found: &Found<'_>,
+        out: &mut Out<'_>,
+        converts: bool,
+    ) -> Result<Answer, Reason> {
+        let unfit = |cause| Refusal::new(RefusalKind::Unopenable, cause);
+        let decision = match self.view.permits(&self.call()) {
+            Ok(()) => self.decide(found, out, converts),
+            Err(refusal) => Decision::Keep(refusal),
+        };
+        let why = match decision {
+            Decision::Deliver(answer) if answer.is_too_long() => {
+                out.wipe(&answer);
+                unfit("it was removed, and does not fit the reader's buffer")
+            }
+            Decision::Deliver(answer) => return self.hand_over(found, answer, out),
+            Decision::Unwanted | Decision::Hidden => {
+                unfit("it was removed for a reader who may not see it")
+            }
+            Decision::Keep(why) | Decision::Quarantine(why) => why,
+        };
+        Err(self.rescue(found, why, !self.ask.browses()))
+    }
+
+    /// Records a message that is in the buffer, and fills the application's message handle.
+    pub(super) fn hand_over(
+        &mut self,
+        found: &Found<'_>,
+        mut answer: Answer,
+        out: &mut Out<'_>,
+    ) -> Result<Answer, Reason> {
+        let mut call = self.call_for(found);
+        if let Some(mut receipt) = answer.receipt {
+            if answer.is_too_long() {
+                (call.verb, receipt.note) =
+                    (mqseal_policy::Verb::Browse, "too long for the buffer");
+            }
+            let hmsg = self.ask.gmo.MsgHandle;
+            let releases = !answer.is_too_long() || answer.returned() > 0 || hmsg != mq::MQHM_NONE;
+            if let Some(Err(why)) = releases.then(|| self.view.record(&call, &receipt)) {
+                out.wipe(&answer);
+                return Err(self.rescue(found, why, call.verb == mqseal_policy::Verb::Get));
+            }
+        }
+        self.reader.proven |= answer.receipt.is_some_and(|receipt| receipt.header.is_some());
+        self.reader.careful |= answer.needs_mq;
+        let MQGMO { MsgHandle: hmsg, .. } = self.ask.gmo;
+        if hmsg != mq::MQHM_NONE
+            && let Err(reason) = self.site.mqi.replace_properties(hmsg, &answer.properties)
+        {
+            // The message is removed by now, so it is delivered with a warning.
+            answer.status = mqseal_mqi::Status::warning(reason);
+        }
+        Ok(answer)
+    }
+
+    /// Gives the reader's reason for a message that it cannot have, having saved a `removed` one.
+    fn rescue(&mut self, found: &Found<'_>, why: Refusal, removed: bool) -> Reason {
+        self.reader.careful = true;
+        let (view, call) = (self.view, self.call_for(found));
+        if !removed {
+            return crate::reason(&view.refuse(&call, why));
+        }
+        let (from, in_unit) = (field::text(&found.gmo.ResolvedQName), self.ask.in_unit(&found.md));
+        let letter = |rule| {
+            Letter::new(view, self.site, (call, rule, &why), (found.md, &from), &found.message)
+        };
+        if let Some(letter) = call.rule.and_then(letter) {
+            return letter.send_or_keep(self.site, in_unit);
+        }
+        // Plaintext that cannot be sealed may be nowhere but where it was.
+        let reason = crate::reason(&view.refuse(&call, why));
+        if in_unit {
+            return self.site.mqi.back_out().map_or(reason, |()| mq::MQRC_BACKED_OUT);
+        }
+        let (mut md, message) = (found.md, &found.message);
+        let returned =
+            properties::merge(message.shape, &message.data, &message.attached).and_then(|merged| {
+                merged.shape.apply(&mut md);
+                put_as_found(
+                    self.site.mqi,
+                    &from,
+                    md,
+                    &merged.join(&message.data),
+                    mq::MQPMO_NO_SYNCPOINT,
+                )
+            });
+        if let Err(failure) = returned {
+            view.log()
+                .error(format_args!("a message from {from:?} could not be put back ({failure})"));
+        }
+        reason
+    }
+}

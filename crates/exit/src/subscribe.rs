@@ -1,0 +1,180 @@
+//! MQSUB.
+//!
+//! MQ stores a durable subscription's selector, and a resumed subscription does not repeat it.
+//! So the selector that MQ gets carries the application's own, sealed, in a test that is
+//! always true.
+
+use std::sync::Arc;
+
+use libmqm_sys as mq;
+use mqseal_interceptor::{Call, Refusal, RefusalKind, View};
+use mqseal_mqi::{Hobj, Reason, Subscription, Target};
+use mqseal_policy::{Kind, Verb, Wildcards};
+
+use crate::connection::{Connection, Object};
+use crate::cover::{Cover, Place};
+use crate::identity::Who;
+use crate::links::Link;
+use crate::open::{admit, prepare_reading};
+use crate::selection::{self, Selection};
+
+const CARRIER: (&str, &str) = ("(mqseal.s IS NULL OR mqseal.s <> '", "')");
+
+const SHARED_QUEUE: &str = "the subscription delivers to a queue that others may read";
+
+impl Connection {
+    /// Decides what selector MQ is given.
+    pub fn before_subscribe(&mut self, who: &Who, asked: &Subscription) -> Result<String, Reason> {
+        let defines = asked.options & (mq::MQSO_CREATE | mq::MQSO_ALTER) != 0;
+        if !defines || self.view.policy().rules.iter().all(|rule| rule.topics.is_empty()) {
+            return Ok(asked.selector.clone());
+        }
+        let filter = self.whole_topic(asked)?;
+        let (view, wildcards) = (&*self.view, wildcards(asked));
+        let rules = view.policy().reach(Kind::Topic, &filter, wildcards).rules;
+        let cover = Place::Subscription { filter, wildcards }.cover(view.policy(), "");
+        let call = cover.call(who.caller(), Verb::Get);
+        if rules.is_empty() || call.by_mover() {
+            return Ok(asked.selector.clone());
+        }
+        admit(view, &cover, who, Verb::Get)?;
+        if selection::parse(&asked.selector)?.is_none() {
+            return Ok(String::new());
+        }
+        if asked.options & mq::MQSO_MANAGED != 0 {
+            let planned = Selection::plan(view, &call, &asked.selector, None)?;
+            return carry(view, &call, &planned.given, &asked.selector);
+        }
+        let hiding = rules.iter().find(|rule| !selection::works_as_written(rule, &asked.selector));
+        match (hiding, call.rule) {
+            (None, _) => Ok(asked.selector.clone()),
+            (Some(_), Some(_)) => {
+                Ok(Selection::plan(view, &call, &asked.selector, Some(SHARED_QUEUE))?.given)
+            }
+            (Some(rule), None) => {
+                let cause = format!(
+                    "the selector reads what rule {:?} seals, and {SHARED_QUEUE}: make it managed, \
+                     or subscribe to that rule's topics alone",
+                    rule.name
+                );
+                Err(refuse(view, &call, RefusalKind::Selector, cause))
+            }
+        }
+    }
+
+    /// Decides whether the application keeps the subscription that MQ has made or resumed.
+    /// Returns its selector as the application wrote it.
+    pub fn after_subscribe(
+        &mut self,
+        who: Arc<Who>,
+        made: &Subscription,
+        (hobj, hsub): (Hobj, Hobj),
+    ) -> Result<String, Reason> {
+        let managed = made.options & mq::MQSO_MANAGED != 0;
+        let place = Place::Subscription { filter: made.topic.clone(), wildcards: wildcards(made) };
+        let cover = place.cover(self.view.policy(), "");
+        let admitted = if managed {
+            self.admit_managed(hobj, Object { place, who, ..Object::default() }, made)
+        } else {
+            self.admit_unmanaged(hobj, &cover, &who).map(|()| made.selector.clone())
+        };
+        if admitted.is_err() {
+            let _ = self.site.mqi.close(hsub, mq::MQCO_NONE);
+            let _ = managed.then(|| self.site.mqi.close(hobj, mq::MQCO_NONE));
+        }
+        admitted
+    }
+
+    fn admit_managed(
+        &mut self,
+        hobj: Hobj,
+        mut object: Object,
+        made: &Subscription,
+    ) -> Result<String, Reason> {
+        let (view, site) = (&*self.view, &mut self.site);
+        object.options = mq::MQOO_INPUT_SHARED;
+        object.target = Target::queue(&site.mqi.name(hobj, mq::MQCA_Q_NAME).unwrap_or_default());
+        object.review(view, site);
+        let call = object.cover.call(object.who.caller(), Verb::Get);
+        let carried = carried(view, &made.selector);
+        let carried = carried.map_err(|refusal| crate::reason(&view.refuse(&call, refusal)))?;
+        let text = carried.as_deref().unwrap_or(&made.selector);
+        object.selection = match &carried {
+            Some(text) => Selection { filter: selection::parse(text)?, ..Selection::default() },
+            None => Selection::as_written(text),
+        };
+        object.review(view, site);
+        if !object.gets_pass {
+            admit(view, &object.cover, &object.who, Verb::Get)?;
+        }
+        prepare_reading(view, site, &mut object)?;
+        self.remember(hobj, object);
+        Ok(text.into())
+    }
+
+    fn admit_unmanaged(&mut self, hobj: Hobj, cover: &Cover, who: &Who) -> Result<(), Reason> {
+        if cover.rule.is_none() && !cover.by_topic {
+            return Ok(());
+        }
+        admit(&self.view, cover, who, Verb::Get)?;
+        let Some(object) = self.objects.get_mut(&hobj) else { return Ok(()) };
+        let Some(queue) = object.place.local_queue() else { return Ok(()) };
+        let link = Link::subscribed(self.view.policy(), &self.site.manager, queue);
+        link.write("topics").map_err(|error| {
+            let cause = format!("cannot note the subscription in the audit folder: {error}");
+            refuse(&self.view, &cover.call(who.caller(), Verb::Get), RefusalKind::Audit, cause)
+        })?;
+        self.objects.values_mut().for_each(|object| object.generation = 0);
+        Ok(())
+    }
+
+    /// Only a subscription resolves a topic object with a subscriber's authority.
+    fn whole_topic(&self, asked: &Subscription) -> Result<String, Reason> {
+        if asked.object.is_empty() {
+            return Ok(asked.topic.clone());
+        }
+        let options = mq::MQSO_CREATE
+            | mq::MQSO_MANAGED
+            | mq::MQSO_NEW_PUBLICATIONS_ONLY
+            | mq::MQSO_PUBLICATIONS_ON_REQUEST
+            | asked.options & mq::MQSO_WILDCARD_CHAR;
+        let (object, topic, mqi) = (asked.object.clone(), asked.topic.clone(), self.site.mqi);
+        let mut probe = Subscription { options, object, topic, ..Subscription::default() };
+        let (hobj, hsub) = mqi.subscribe(&mut probe, mq::MQHO_NONE)?;
+        mqi.close(hsub, mq::MQCO_NONE).and(mqi.close(hobj, mq::MQCO_NONE)).map(|()| probe.topic)
+    }
+}
+
+fn wildcards(of: &Subscription) -> Wildcards {
+    if of.options & mq::MQSO_WILDCARD_CHAR == 0 { Wildcards::IbmMq } else { Wildcards::IbmMqChar }
+}
+
+/// The selector for MQ: `planned`, where there is room for it, and the carrier of `own`.
+fn carry(view: &View, call: &Call<'_>, planned: &str, own: &str) -> Result<String, Reason> {
+    let keys = view.keys().map_err(|refusal| crate::reason(&view.refuse(call, refusal)))?;
+    let carrier = [CARRIER.0, &keys.seal_selector(own), CARRIER.1].concat();
+    let both = (!planned.is_empty()).then(|| format!("({planned}) AND {carrier}"));
+    let mut choices = both.into_iter().chain([carrier]);
+    choices.find(|text| text.len() <= mqseal_selector::MAX_LENGTH).ok_or_else(|| {
+        let cause = "the selector is too long to store sealed: shorten it to 7,500 bytes";
+        refuse(view, call, RefusalKind::Selector, cause)
+    })
+}
+
+/// The application's selector, if `stored` carries one.
+fn carried(view: &View, stored: &str) -> Result<Option<String>, Refusal> {
+    let sealed = stored.strip_suffix(CARRIER.1).and_then(|rest| rest.rsplit_once(CARRIER.0));
+    let Some((_, sealed)) = sealed else { return Ok(None) };
+    let cause = "the subscription's selector was sealed under another keyring: make it again";
+    let opened = view.keys()?.open_selector(sealed);
+    opened.map(Some).ok_or_else(|| Refusal::new(RefusalKind::Selector, cause))
+}
+
+fn refuse(
+    view: &View,
+    call: &Call<'_>,
+    kind: RefusalKind,
+    cause: impl std::fmt::Display,
+) -> Reason {
+    crate::reason(&view.refuse(call, Refusal::new(kind, cause)))
+}
