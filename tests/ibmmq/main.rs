@@ -1,1 +1,3 @@
-//! End-to-end tests: ibmmq.
+//! The installed API exit, on the sandbox.
+
+mod differential;

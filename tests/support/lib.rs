@@ -1,6 +1,7 @@
 //! What the end-to-end tests share.
 
 pub mod activemq;
+pub mod ibmmq;
 mod site;
 
 use std::path::{Path, PathBuf};

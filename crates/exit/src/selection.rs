@@ -24,7 +24,8 @@ pub fn naming(identifier: &str) -> Reads<'_> {
     match source(identifier) {
         Source::Descriptor => Reads::Routing,
         Source::Property(name) => Reads::Property(name.into()),
-        Source::PropertyOrDescriptor(_) | Source::Data => Reads::Other,
+        Source::PropertyOrDescriptor(_) => Reads::Derived,
+        Source::Data => Reads::Other,
     }
 }
 
@@ -75,13 +76,14 @@ impl Selection {
 pub(crate) fn works_as_written(rule: &Rule, text: &str) -> bool {
     let visible = |identifier: &&str| match naming(identifier) {
         Reads::Routing => true,
+        Reads::Property(_) | Reads::Derived if !rule.encrypt_rfh2_header => true,
         Reads::Property(name) => rule
             .clear
             .iter()
             .any(|clear| matches!(naming(clear), Reads::Property(it) if it == name)),
-        Reads::Other => false,
+        Reads::Derived | Reads::Other => false,
     };
-    !(rule.seal && rule.encrypt_rfh2_header)
+    !rule.seal
         || parse(text)
             .is_ok_and(|found| found.is_none_or(|it| it.identifiers().iter().all(visible)))
 }

@@ -148,12 +148,13 @@ impl<'a> Parts<'a> {
 }
 
 /// The length of the headers that stay clear, and what follows them as it is declared. They are
-/// the leading routing headers and, with `rfh2`, all up to the last RFH2 that holds properties.
+/// the leading routing headers and, with `rfh2`, all up to the last RFH2 that holds properties,
+/// or up to where MQ would insert one.
 fn clear_headers(shape: Shape, data: &[u8], rfh2: bool) -> (usize, Shape) {
-    let (mut clear, mut only_routing) = ((0, shape), true);
+    let (mut clear, mut leading) = ((0, shape), true);
     for header in Chain::new(shape, data).take_while(|header| header.kind.describes_encoding()) {
-        only_routing &= header.kind.is_routing();
-        if only_routing || rfh2 && header.kind == Kind::Rfh2 {
+        leading &= header.kind.is_routing() || rfh2 && header.kind == Kind::Rfh;
+        if leading || rfh2 && header.kind == Kind::Rfh2 {
             clear = (header.range.end, header.declared(data));
         }
     }

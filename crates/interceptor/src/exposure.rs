@@ -25,6 +25,8 @@ pub enum Reads<'a> {
     Routing,
     /// The property stored under this name, and nothing else.
     Property(Cow<'a, str>),
+    /// A property if the message has it, and else a field that the broker always sees.
+    Derived,
     /// Something that is known only after opening.
     Other,
 }
@@ -73,6 +75,18 @@ impl View {
     pub fn plan(&self, rule: &Rule, naming: Naming, selector: &Selector) -> Result<Plan, Refusal> {
         if rule.encrypt_rfh2_header {
             return Ok(mqseal_selector::plan(selector, &self.showing(rule, naming)?));
+        }
+        let reads = || selector.identifiers().into_iter().map(naming);
+        if reads().any(|what| matches!(what, Reads::Other)) {
+            return Ok(mqseal_selector::plan(selector, &Showing { shown: Vec::new(), naming }));
+        } else if reads().any(|what| matches!(what, Reads::Derived)) {
+            // The broker could evaluate it, but would misjudge a backlog that was sealed whole.
+            return Ok(Plan {
+                broker: None,
+                exact: true,
+                needs_filter: true,
+                blockers: Vec::new(),
+            });
         }
         let is_routing = |name: &str| matches!(naming(name), Reads::Routing);
         Ok(mqseal_selector::plan_readable(selector, &is_routing, SEALED_MARKER))

@@ -132,9 +132,9 @@ unsafe fn guard(entry: &mut Entry<'_>, hobj: Hobj, slots: Slots) -> Result<(), R
     let (given, (ask, mut out)) = unsafe { (slots.read(), slots.read().parts()?) };
     let (mut reading, patience) = (connection.reading(hobj, &ask)?, Patience::of(&ask));
     if ask.has(mq::MQGMO_UNLOCK) {
-        reading.reader.forget_lock();
-        return Ok(());
+        return reading.reader.forget_lock(&ask);
     }
+    reading.reader.unpark(reading.site.mqi);
     if ask.gmo.MsgHandle != mq::MQHM_NONE {
         // A bad handle must fail the get before a message is removed.
         reading.site.mqi.properties(ask.gmo.MsgHandle)?;

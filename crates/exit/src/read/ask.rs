@@ -100,11 +100,6 @@ impl Ask {
         }
     }
 
-    /// Whether the RFH2 must arrive as it was sent, apart from other properties.
-    pub(super) fn wants_as_sent(&self, propctl: i32) -> bool {
-        propctl == mq::MQPROP_V6COMPAT && !self.has(PROPERTIES)
-    }
-
     /// Fails for the options that MQ will not see.
     pub(super) fn check(&self, propctl: i32) -> Result<(), Reason> {
         if self.has(mq::MQGMO_WAIT) && self.gmo.WaitInterval < mq::MQWI_UNLIMITED {

@@ -17,13 +17,12 @@ const REST: Duration = Duration::from_millis(500);
 impl Connection {
     /// Checks a consumer that is being registered, and returns the handle for its bell.
     pub fn prepare_bell(&mut self, hobj: Hobj, ask: &Ask) -> Result<Hobj, Reason> {
-        let reading = self.reading(hobj, ask)?;
+        let mut reading = self.reading(hobj, ask)?;
         ask.check(reading.reader.propctl)?;
         reading.view.authorize(&reading.call()).map_err(|refusal| crate::reason(&refusal))?;
-        // Its marks may be from a consumer that wanted other messages.
-        if reading.reader.parked {
-            reading.reader.clear_marks(reading.site.mqi);
-        }
+        reading.reader.unpark(reading.site.mqi);
+        // A locked message would never ring.
+        reading.unlock();
         Ok(reading.reader.own)
     }
 
@@ -45,8 +44,8 @@ impl Connection {
         match result {
             Ok(Attempt::Answered(answer)) => {
                 // A message that was out of turn may be next now.
-                if reader.parked && ask.has(ORDERED) {
-                    reader.clear_marks(mqi);
+                if ask.has(ORDERED) {
+                    reader.unpark(mqi);
                 }
                 Ok(answer)
             }

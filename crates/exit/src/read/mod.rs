@@ -117,7 +117,7 @@ impl<'a> Reading<'a> {
         let special = ask::BROWSE | mq::MQGMO_MSG_UNDER_CURSOR;
         let open = self.reader.is_trusted()
             && !self.ask.has(special)
-            && !self.ask.wants_as_sent(self.reader.propctl)
+            && !self.reader.keeps_rfh2()
             && !self.is_selective();
         // An envelope's overhead leaves room for an MQMDE. Plaintext has none.
         let may_grow = self.ask.md.Version == 1

@@ -7,7 +7,7 @@ use mqseal_interceptor::View;
 use mqseal_mqformat::defaults;
 use mqseal_mqi::{Hobj, Mqi, Reason};
 
-use super::Found;
+use super::{Ask, Found};
 use crate::connection::{Object, Site};
 use crate::cover::Place;
 
@@ -26,7 +26,7 @@ pub(crate) struct Reader {
     /// Since when a marked message has waited for the quarantine queue.
     pub(super) stuck_since: Option<Instant>,
     /// Some marks only keep a callback from being rung, and may be on wanted messages.
-    pub parked: bool,
+    pub(super) parked: bool,
     /// A message has been delivered, so the keys are likely to be in order.
     pub(super) proven: bool,
     /// The quick way has failed, or cannot serve this queue's messages.
@@ -82,8 +82,14 @@ impl Reader {
         self.proven && !self.careful
     }
 
-    pub fn forget_lock(&mut self) {
-        self.locked = None;
+    /// Whether an RFH2 may have to arrive as it was sent, apart from other properties.
+    pub(super) fn keeps_rfh2(&self) -> bool {
+        self.propctl == mq::MQPROP_V6COMPAT
+    }
+
+    /// For an unlock, which MQ then makes as the application asked.
+    pub fn forget_lock(&mut self, ask: &Ask) -> Result<(), Reason> {
+        ask.check(self.propctl).map(|()| self.locked = None)
     }
 
     /// Browses the message with this token, and reads none of it.
@@ -110,7 +116,14 @@ impl Reader {
         }
     }
 
-    pub fn clear_marks(&mut self, mqi: Mqi) {
+    /// Clears the marks if some were only a callback's.
+    pub fn unpark(&mut self, mqi: Mqi) {
+        if self.parked {
+            self.clear_marks(mqi);
+        }
+    }
+
+    fn clear_marks(&mut self, mqi: Mqi) {
         (self.marked_under, self.stuck_since, self.parked) = (None, None, false);
         let unmark = mq::MQGMO_UNMARK_BROWSE_HANDLE | mq::MQGMO_COMPLETE_MSG;
         let mut gmo =

@@ -99,17 +99,34 @@ impl Reading<'_> {
         wait: i32,
         may_arm: bool,
     ) -> Result<Attempt, Reason> {
-        let (mqi, held) = (self.site.mqi, self.reader.locked.take());
-        if held.is_some() {
-            mqi.get(self.hobj, &mut self.ask.whole_md(), &mut options(mq::MQGMO_UNLOCK), &mut []);
-        }
+        let (mqi, held) = (self.site.mqi, self.unlock());
         let result = self.scan(buffer, out, wait, may_arm);
         let stayed = matches!(&result, Ok(Attempt::Answered(answer)) if answer.is_too_long());
-        if held.is_some() && (stayed || !self.ask.browses()) {
-            let lock = mq::MQGMO_BROWSE_MSG_UNDER_CURSOR | mq::MQGMO_LOCK | mq::MQGMO_COMPLETE_MSG;
-            self.reader.locked = held.filter(|_| step(mqi, self.hobj, &mut options(lock)).is_ok());
+        if stayed || !self.ask.browses() {
+            self.reader.locked = held.filter(|held| self.lock_again(held.gmo.MsgToken));
         }
         result
+    }
+
+    /// Puts a lock back, and leaves the cursor as it is: on that message, or before the first.
+    fn lock_again(&self, token: Token) -> bool {
+        let (mqi, hobj) = (self.site.mqi, self.hobj);
+        let lock = mq::MQGMO_LOCK | mq::MQGMO_COMPLETE_MSG;
+        if self.reader.browsed.is_some() {
+            return step(mqi, hobj, &mut options(lock | mq::MQGMO_BROWSE_MSG_UNDER_CURSOR)).is_ok();
+        }
+        let first = by_token(options(lock | mq::MQGMO_BROWSE_FIRST), token);
+        let locked = step(mqi, hobj, &mut first.clone()).is_ok();
+        mqi.get(hobj, &mut self.ask.whole_md(), &mut first.clone(), &mut []);
+        locked
+    }
+
+    /// Lifts the application's lock, and returns the message that it was on.
+    pub(super) fn unlock(&mut self) -> Option<Found<'static>> {
+        let held = self.reader.locked.take()?;
+        let mut gmo = options(mq::MQGMO_UNLOCK);
+        self.site.mqi.get(self.hobj, &mut self.ask.whole_md(), &mut gmo, &mut []);
+        Some(held)
     }
 
     /// Walks the messages that this reader has not yet passed over.
@@ -307,8 +324,7 @@ impl Reading<'_> {
     /// Browses a whole message on the exit's own handle.
     fn peek<'b>(&mut self, buffer: &'b mut Vec<u8>, mut gmo: MQGMO) -> Result<Found<'b>, Reason> {
         let mqi = self.site.mqi;
-        let hmsg =
-            self.ask.wants_as_sent(self.reader.propctl).then(|| mqi.create_handle()).transpose()?;
+        let hmsg = self.reader.keeps_rfh2().then(|| mqi.create_handle()).transpose()?;
         if let Some(hmsg) = hmsg {
             (gmo.Options, gmo.MsgHandle) = (gmo.Options & !mq::MQGMO_PROPERTIES_FORCE_MQRFH2, hmsg);
         }

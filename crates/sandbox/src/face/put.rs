@@ -87,7 +87,7 @@ unsafe fn drive<T: Copy>(
             )
         };
         let merges = connection.manager.config().switches.handles_arrive_as_rfh2;
-        match (merges && connection.exit().is_some()).then(|| merged(given)).flatten() {
+        match merges.then(|| merged(given)).flatten() {
             None => around(given),
             Some((mut md, mut pmo, mut data)) => {
                 let (length, data) = (data.len() as i32, data.as_mut_ptr().cast());

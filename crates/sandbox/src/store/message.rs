@@ -57,6 +57,6 @@ impl Key {
 
     /// The least key after this one.
     pub fn next(self) -> Self {
-        Self(self.0, self.1 + 1)
+        Self(self.0, self.1.saturating_add(1))
     }
 }

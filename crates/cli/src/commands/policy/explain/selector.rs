@@ -71,7 +71,7 @@ impl Division {
 fn stored(rule: Option<&Rule>, identifier: &str) -> Stored {
     let property = |name| match naming(name) {
         Reads::Property(stored) => Some(stored),
-        Reads::Routing | Reads::Other => None,
+        _ => None,
     };
     if matches!(naming(identifier), Reads::Routing) {
         return Stored::Routing;
