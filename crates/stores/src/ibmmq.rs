@@ -31,7 +31,8 @@ pub(crate) fn read(
         if payload.malformed.is_none() || data.len() < wanted || wanted >= MAX_HEADERS {
             let named =
                 Chain::new(shape, data).filter_map(|h| routing::Destination::read(&h, data));
-            message.bound_for = named.last().map(|to| Destination::queue(&to.queue));
+            let named = named.last().map(|to| Destination::queue(&to.queue));
+            message.bound_for = named.or(message.bound_for);
             message.headers = data[..payload.offset].to_vec();
             break;
         }

@@ -14,6 +14,7 @@ mod input;
 mod kahadb;
 mod openwire;
 mod reader;
+mod sandbox;
 mod tar;
 mod walk;
 

@@ -8,7 +8,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use crate::carve::Carver;
 use crate::input::Input;
-use crate::{Format, Found, Gap, Place, dump, kahadb, tar};
+use crate::{Format, Found, Gap, Place, dump, kahadb, sandbox, tar};
 
 /// Receives what [`read`] finds.
 ///
@@ -172,9 +172,8 @@ impl Reader<'_> {
             Format::Tar => tar::read(self, input, place),
             Format::Dump => dump::read(self, &mut input, place),
             Format::KahaDb => self.run(input, place, |input| kahadb::read(self, input, place)),
-            Format::Sandbox | Format::Bytes => {
-                self.run(input, place, |input| self.carve(input, place))
-            }
+            Format::Sandbox => self.run(input, place, |input| sandbox::read(self, input, place)),
+            Format::Bytes => self.run(input, place, |input| self.carve(input, place)),
         };
         (format, result)
     }
@@ -208,6 +207,8 @@ fn sniff(first: &[u8], place: &Place) -> Format {
         Format::Tar
     } else if kahadb::begins(first) || kahadb::is_named_like(place) {
         Format::KahaDb
+    } else if first.starts_with(sandbox::FIRST_LINE) {
+        Format::Sandbox
     } else if dump::begins(first) {
         Format::Dump
     } else {

@@ -1,0 +1,183 @@
+//! The scan of one file.
+
+use std::io::{self, Read};
+
+use mqseal_envelope::{Envelope, Header};
+use mqseal_keys::Found as Key;
+use mqseal_policy::Policy;
+use mqseal_stores::{Content, Destination, Found, Gap, Limits, Message, Place, StoreFile, Visitor};
+use sha2::{Digest, Sha256};
+
+use crate::Scan;
+use crate::report::{Counts, FileRow, Finding, Tally};
+use crate::search::{Hit, Searcher};
+
+struct Looking<'a> {
+    scan: &'a Scan<'a>,
+    tally: Tally,
+    /// The streams that are open, outermost first.
+    runs: Vec<(Place, Searcher)>,
+    plain: Vec<u8>,
+}
+
+struct Hashing<'a, R> {
+    source: R,
+    hash: Sha256,
+    bytes: u64,
+    progress: &'a dyn Fn(u64),
+}
+
+pub(crate) fn scan(scan: &Scan<'_>, file: &StoreFile, limits: Limits) -> Tally {
+    let mut looking =
+        Looking { scan, tally: Tally::default(), runs: Vec::new(), plain: Vec::new() };
+    let source = match file.open() {
+        Ok(source) => source,
+        Err(gap) => {
+            looking.gap(gap);
+            return looking.tally;
+        }
+    };
+    let mut source = Hashing { source, hash: Sha256::new(), bytes: 0, progress: scan.progress };
+    let format = mqseal_stores::read(&file.path, file.len, &mut source, limits, &mut looking);
+    // The hash is of the whole file. A failure to read it has been reported already.
+    let _ = io::copy(&mut source, &mut io::sink());
+    let row = FileRow {
+        path: file.path.clone(),
+        format: format.name(),
+        bytes: source.bytes,
+        sha256: hex::encode(source.hash.finalize()),
+        sealed: looking.tally.counts.sealed,
+    };
+    looking.tally.files.push(row);
+    looking.tally
+}
+
+impl Visitor for Looking<'_> {
+    fn found(&mut self, found: &Found<'_>) {
+        let (mut counts, message) = (Counts::default(), found.message);
+        // A log's page header may split an envelope, and a report quotes only the start of one.
+        let may_be_cut = message.is_none_or(|message| message.report);
+        let verified = match found.content {
+            Content::Clear { .. } => return self.clear(found),
+            Content::Sealed { header, bytes } => {
+                bytes.and_then(|bytes| self.verify(&header, bytes))
+            }
+            Content::Broken { .. } => Some(false),
+        };
+        match verified {
+            Some(false) if may_be_cut => counts.partial = 1,
+            Some(false) => {
+                counts.damaged = 1;
+                self.finding(
+                    "damaged",
+                    found,
+                    "a message whose envelope is cut or does not verify",
+                );
+            }
+            _ => (counts.sealed, counts.verified) = (1, u64::from(verified.is_some())),
+        }
+        self.tally.count(
+            message.map(|message| &message.destination),
+            found.content.header(),
+            counts,
+        );
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        self.tally.doubt(gap.to_string());
+    }
+
+    fn begin_run(&mut self, place: &Place) {
+        self.runs.push((place.clone(), Searcher::default()));
+    }
+
+    fn run_bytes(&mut self, level: usize, bytes: &[u8]) {
+        if let Some((place, searcher)) = self.runs.get_mut(level) {
+            searcher.feed(self.scan.needles, bytes, &mut |hit| note(&mut self.tally, place, hit));
+        }
+    }
+
+    fn end_run(&mut self) {
+        if let Some((place, searcher)) = self.runs.pop() {
+            searcher.finish(self.scan.needles, &mut |hit| note(&mut self.tally, &place, hit));
+        }
+    }
+}
+
+impl Looking<'_> {
+    /// Whether both sections verify. `None` if the key is not at hand.
+    fn verify(&mut self, header: &Header, bytes: &[u8]) -> Option<bool> {
+        let Key::Usable(key) = self.scan.keyring?.find(&header.key) else { return None };
+        let Ok(envelope) = Envelope::parse(bytes) else { return Some(false) };
+        let envelope = envelope.unlock(key.secret(header.suite));
+        self.plain.resize(header.body_len, 0);
+        Some(envelope.head().is_ok() && envelope.body_into(&mut self.plain).is_ok())
+    }
+
+    fn clear(&mut self, found: &Found<'_>) {
+        let Some(message) = found.message else { return };
+        // A report without data has nothing to seal.
+        if message.report && matches!(found.content, Content::Clear { len: 0 }) {
+            return;
+        }
+        self.tally.count(
+            Some(&message.destination),
+            None,
+            Counts { clear: 1, ..Counts::default() },
+        );
+        match self.scan.policy.and_then(|policy| covering(policy, message)) {
+            Some(rule) => self.finding(
+                "clear-message",
+                found,
+                &format!("a clear message under rule {rule:?}"),
+            ),
+            None => {
+                self.tally.unjudged +=
+                    u64::from(self.scan.policy.is_none() || message.destination.name.is_empty())
+            }
+        }
+    }
+
+    fn finding(&mut self, kind: &'static str, found: &Found<'_>, detail: &str) {
+        let destination = found.message.map(|message| message.destination.name.clone());
+        let (file, offset) = (found.place.to_string(), Some(found.offset));
+        self.tally.find(Finding { kind, file, offset, destination, detail: detail.into() });
+    }
+}
+
+fn note(tally: &mut Tally, place: &Place, Hit { kind, offset, detail }: Hit) {
+    tally.find(Finding {
+        kind,
+        file: place.to_string(),
+        offset: Some(offset),
+        destination: None,
+        detail,
+    });
+}
+
+/// The rule that covers where a message is, or where it was going.
+fn covering<'a>(policy: &'a Policy, message: &Message) -> Option<&'a str> {
+    let mut places = [&message.destination].into_iter().chain(&message.bound_for);
+    places.find_map(|place| rule_of(policy, place))
+}
+
+pub(crate) fn rule_of<'a>(
+    policy: &'a Policy,
+    Destination { name, topic }: &Destination,
+) -> Option<&'a str> {
+    let rule = match topic {
+        true => policy.rule_for_topic(name),
+        false => policy.rule_for_queue(name).or(policy.quarantine_rules(name).first()),
+    };
+    rule.map(|rule| rule.name.as_str())
+}
+
+impl<R: Read> Read for Hashing<'_, R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(out)?;
+        self.hash.update(&out[..length]);
+        self.bytes += length as u64;
+        (self.progress)(length as u64);
+        Ok(length)
+    }
+}
