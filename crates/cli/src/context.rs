@@ -3,10 +3,19 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+pub const DEFAULT_POLICY: &str = "/etc/mqseal/policy.toml";
+
 /// The global options.
 pub struct Context {
     pub policy: PathBuf,
     pub json: bool,
+}
+
+impl Context {
+    /// Whether a policy was named or is in its usual place, for commands that can do without.
+    pub fn has_policy(&self) -> bool {
+        self.policy != Path::new(DEFAULT_POLICY) || self.policy.exists()
+    }
 }
 
 /// The command's exit status. Any error but [`Refused`] ends in `Usage`.

@@ -4,6 +4,8 @@
 
 mod commands;
 mod context;
+mod table;
+mod values;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -24,7 +26,7 @@ struct Cli {
         global = true,
         value_name = "FILE",
         env = "MQSEAL_POLICY",
-        default_value = "/etc/mqseal/policy.toml"
+        default_value = context::DEFAULT_POLICY
     )]
     policy: PathBuf,
     /// Print JSON instead of text

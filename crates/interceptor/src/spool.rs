@@ -3,6 +3,7 @@
 //! Each is one file, `spool/<hash>.msg` under the audit folder: a line of JSON, and then
 //! the stored message in its adapter's own form. Plaintext is sealed before it comes here.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -34,7 +35,8 @@ struct Label {
 }
 
 impl Spool {
-    pub(crate) fn new(audit_dir: &Path) -> Self {
+    /// The spool of this audit folder.
+    pub fn new(audit_dir: &Path) -> Self {
         Self(audit_dir.join("spool"))
     }
 
@@ -66,15 +68,28 @@ impl Spool {
         written.inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 
+    /// How many messages wait, by broker and queue.
+    pub fn waiting(&self) -> BTreeMap<(String, String), usize> {
+        let mut waiting = BTreeMap::new();
+        for path in self.files() {
+            let label = open(&path).and_then(|file| read_label(&mut BufReader::new(file)));
+            let unknown = |_| ("an unknown broker".into(), "an unknown queue".into());
+            *waiting.entry(label.map_or_else(unknown, |it| (it.broker, it.queue))).or_default() +=
+                1;
+        }
+        waiting
+    }
+
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
+        paths.filter(|path| path.extension().is_some_and(|extension| extension == "msg"))
+    }
+
     /// Offers `broker`'s messages to `deliver`, and removes each one that it takes. A queue
     /// that declines one is offered no more. Several processes may do this at once.
     pub fn drain(&self, broker: &str, mut deliver: impl FnMut(&Spooled) -> bool) {
         let mut declined = Vec::new();
-        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
-            let path = entry.path();
-            if path.extension().is_none_or(|extension| extension != "msg") {
-                continue;
-            }
+        for path in self.files() {
             let wanted = |label: &Label| label.broker == broker && !declined.contains(&label.queue);
             let Ok(Some((_lock, spooled))) = claim(&path, wanted) else { continue };
             if deliver(&spooled) {
@@ -88,19 +103,27 @@ impl Spool {
 
 /// Locks and reads a file, unless it is not wanted or another process has it.
 fn claim(path: &Path, wanted: impl Fn(&Label) -> bool) -> io::Result<Option<(File, Spooled)>> {
-    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
-    let file = File::options().read(true).custom_flags(flags).open(path)?;
+    let file = open(path)?;
     if file.try_lock().is_err() || file.metadata()?.nlink() == 0 {
         return Ok(None);
     }
     let mut reader = BufReader::new(&file);
-    let mut line = Vec::new();
-    reader.by_ref().take(MAX_LABEL_BYTES).read_until(b'\n', &mut line)?;
-    let label: Label = serde_json::from_slice(&line)?;
+    let label = read_label(&mut reader)?;
     if label.version != VERSION || !wanted(&label) {
         return Ok(None);
     }
     let mut message = Vec::new();
     reader.read_to_end(&mut message)?;
     Ok(Some((file, Spooled { queue: label.queue, message })))
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
+    File::options().read(true).custom_flags(flags).open(path)
+}
+
+fn read_label(reader: &mut impl BufRead) -> io::Result<Label> {
+    let mut line = Vec::new();
+    reader.take(MAX_LABEL_BYTES).read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
 }

@@ -1,6 +1,6 @@
 //! Where the master key lives.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The `[keys].master` setting, with every path made absolute.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,4 +33,14 @@ pub enum Master {
         /// A private certificate authority, in PEM, trusted instead of the public ones.
         ca_file: Option<PathBuf>,
     },
+}
+
+impl Master {
+    /// The file that holds the key, or the secret that gives the use of it.
+    pub fn secret_file(&self) -> &Path {
+        match self {
+            Self::File(path) | Self::Passphrase(path) => path,
+            Self::Pkcs11 { pin_file: path, .. } | Self::Vault { token_file: path, .. } => path,
+        }
+    }
 }

@@ -72,7 +72,8 @@ pub fn message(rng: &mut Rng, generator: &mut Generator) -> Message {
     if rng.u8(..20) == 0 {
         let own = Shape::new(format::DLH, 546, 819);
         let destination = Destination { queue: "ELSEWHERE".into(), queue_manager: String::new() };
-        let letter = DeadLetter { destination, ..DeadLetter::default() }.build(own, shape);
+        let normal = shape.with_format(field::normalised(shape.format));
+        let letter = DeadLetter { destination, ..DeadLetter::default() }.build(own, normal);
         (shape, data) = (own, [letter, data].concat());
         kinds.push("a dead letter");
     }

@@ -166,7 +166,7 @@ fn sequence(seed: u64, queue: &str, managers: [&Manager; 2], reached: &mut BTree
             difference(&expected, &found)
         );
 
-        let mut note = |name: &str, holds: bool| drop(holds && reached.insert(name.into()));
+        let mut note = |name: &str, holds: bool| reached.extend(holds.then(|| name.to_owned()));
         match &step {
             Step::Put { message, one, .. } => {
                 message.kinds.iter().for_each(|kind| note(kind, expected.reason == 0));

@@ -99,7 +99,7 @@ impl Reading<'_> {
         wait: i32,
         may_arm: bool,
     ) -> Result<Attempt, Reason> {
-        let (mqi, held) = (self.site.mqi, self.unlock());
+        let held = self.unlock();
         let result = self.scan(buffer, out, wait, may_arm);
         let stayed = matches!(&result, Ok(Attempt::Answered(answer)) if answer.is_too_long());
         if stayed || !self.ask.browses() {

@@ -1,8 +1,50 @@
+//! `mqseal audit`: what is on disk, and who read what.
+
+pub mod log;
+pub mod scan;
+mod verify;
+
+use anyhow::anyhow;
+use jiff::civil::{Date, DateTime};
+use jiff::tz::Offset;
+use jiff::{Span, SpanRelativeTo, Timestamp};
+
 use crate::context::{Context, Status};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub fn run(_: Args, _: &Context) -> anyhow::Result<Status> {
-    anyhow::bail!("this command is not built yet")
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Report what is and is not sealed in queue files, logs and backups
+    Scan(scan::Args),
+    /// Query or export the trail
+    Log(log::Args),
+    /// Check that the trail is whole
+    Verify(verify::Args),
+}
+
+pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
+    match args.command {
+        Command::Scan(args) => scan::run(&args, context),
+        Command::Log(args) => log::run(&args, context),
+        Command::Verify(args) => verify::run(&args, context),
+    }
+}
+
+/// A time in UTC unless it has an offset, or a length of time before now.
+pub fn parse_time(text: &str) -> anyhow::Result<Timestamp> {
+    let ago = || {
+        let length = text.parse::<Span>()?.abs().to_duration(SpanRelativeTo::days_are_24_hours())?;
+        Timestamp::now().checked_sub(length)
+    };
+    let civil = || text.parse::<DateTime>().or_else(|_| text.parse::<Date>().map(Into::into));
+    text.parse().or_else(|_| Offset::UTC.to_timestamp(civil()?)).or_else(|_| ago()).map_err(|_| {
+        anyhow!(
+            "give a time such as 2026-03-31 or 2026-03-31T14:00:00Z, or an age such as 2h or 7d"
+        )
+    })
 }

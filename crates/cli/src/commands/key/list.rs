@@ -58,16 +58,11 @@ pub fn describe(key: &KeyInfo) -> String {
 }
 
 fn print_table(keys: &[KeyInfo]) -> std::io::Result<()> {
-    let mut rows = vec![["ID", "RULE", "TENANT", "STATE", "AGE"].map(str::to_owned)];
-    rows.extend(keys.iter().map(|key| {
-        let tenant = printable(key.tenant.as_deref().unwrap_or("-"));
-        [key.id.short(), printable(&key.rule), tenant, key.state.name().to_owned(), age(key)]
-    }));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let [rules, tenants] = [1, 2].map(|column| width(column).unwrap_or(0).min(60));
-    rows.iter().try_for_each(|[id, rule, tenant, state, age]| {
-        say(format_args!("{id:16}  {rule:rules$}  {tenant:tenants$}  {state:9}  {age}"))
-    })
+    let rows = keys.iter().map(|key| {
+        let tenant = key.tenant.clone().unwrap_or_else(|| "-".into());
+        [key.id.short(), key.rule.clone(), tenant, key.state.name().into(), age(key)]
+    });
+    crate::table::print(["ID", "RULE", "TENANT", "STATE", "AGE"], rows)
 }
 
 fn age(key: &KeyInfo) -> String {

@@ -1,6 +1,7 @@
 //! `mqseal key`: the whole life of a key.
 
 mod change;
+mod destroy;
 mod list;
 mod rewrap;
 pub mod session;
@@ -23,6 +24,8 @@ enum Command {
     Rotate(change::RotateArgs),
     /// Make a staged or retired key the one that seals
     Activate(change::ActivateArgs),
+    /// Destroy a key for good, once no message needs it
+    Destroy(destroy::Args),
     /// Join another host's or a backup's copy of this keyring
     Merge(change::MergeArgs),
     /// Move the keyring under another master key, without touching a message
@@ -35,6 +38,7 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
         Command::List => list::run(context),
         Command::Rotate(args) => change::rotate(&args, context),
         Command::Activate(args) => change::activate(&args, context),
+        Command::Destroy(args) => destroy::run(&args, context),
         Command::Merge(args) => change::merge(&args, context),
         Command::Rewrap(args) => rewrap::run(&args, context),
     }
