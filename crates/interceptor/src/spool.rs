@@ -43,12 +43,7 @@ impl Spool {
     /// Syncs a message to disk, bound for `queue` on `broker`. Keeping the same one
     /// twice, as after a backout, leaves one file.
     pub fn keep(&self, broker: &str, queue: &str, message: &[u8]) -> io::Result<()> {
-        let label = Label { version: VERSION, broker: broker.into(), queue: queue.into() };
-        let mut label = serde_json::to_vec(&label)?;
-        label.push(b'\n');
-        let name =
-            hex::encode(&Sha256::new_with_prefix(&label).chain_update(message).finalize()[..16]);
-
+        let (label, name) = labelled(broker, queue, message)?;
         let parent = self.0.parent().unwrap_or(&self.0);
         if fs::create_dir(&self.0).is_ok() {
             fs::set_permissions(&self.0, fs::metadata(parent)?.permissions())?;
@@ -66,6 +61,12 @@ impl Spool {
             File::open(&self.0)?.sync_all()
         })();
         written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    /// Removes a message that was kept with the same arguments.
+    pub fn remove(&self, broker: &str, queue: &str, message: &[u8]) -> io::Result<()> {
+        let (_, name) = labelled(broker, queue, message)?;
+        fs::remove_file(self.0.join(format!("{name}.msg")))
     }
 
     /// How many messages wait, by broker and queue.
@@ -99,6 +100,15 @@ impl Spool {
             }
         }
     }
+}
+
+/// A message's first line, and its file's name.
+fn labelled(broker: &str, queue: &str, message: &[u8]) -> io::Result<(Vec<u8>, String)> {
+    let label = Label { version: VERSION, broker: broker.into(), queue: queue.into() };
+    let mut label = serde_json::to_vec(&label)?;
+    label.push(b'\n');
+    let name = hex::encode(&Sha256::new_with_prefix(&label).chain_update(message).finalize()[..16]);
+    Ok((label, name))
 }
 
 /// Locks and reads a file, unless it is not wanted or another process has it.

@@ -1,0 +1,105 @@
+//! The operations that open and seal no message.
+
+use mqseal_interceptor::{Receipt, Refusal, RefusalKind, View};
+use mqseal_policy::{Kind, Rule, Select, Wildcards};
+use mqseal_selector::Selector;
+use mqseal_trail::{Action, Outcome};
+
+use crate::properties::naming;
+use crate::request::{Request, TOPIC};
+use crate::{Op, Reply, Status, failed};
+
+pub(crate) fn perform(
+    view: &View,
+    op: Op,
+    request: &Request<'_>,
+    out: &mut Reply<'_>,
+) -> Result<Status, Refusal> {
+    let (call, text) =
+        (request.call(request.rule(view)), |index| request.field(index).unwrap_or_default());
+    match op {
+        // Whether the caller is permitted, is a mover and has boundaries, then the rule's name
+        // and its quarantine queue.
+        Op::Cover => {
+            let bounded = view.is_bounded(&request.caller.identity);
+            out.push(&[view.permits(&call).is_ok(), call.by_mover(), bounded].map(u8::from));
+            out.push_field(call.rule.map(|rule| rule.name.as_bytes()));
+            out.push_field(call.rule.map(|rule| rule.quarantine.as_bytes()));
+        }
+        Op::Authorize => view.authorize(&call)?,
+        Op::Subscribe => return subscribe(view, request),
+        Op::CheckReply => {
+            call.rule.into_iter().for_each(|rule| view.warn_uncovered_reply(rule, text(0)))
+        }
+        // What happened, and why.
+        Op::Report => {
+            let receipt = Receipt::of(request.content, "");
+            let (action, outcome) = match text(0) {
+                "quarantined" => (Action::Quarantine, Outcome::Ok),
+                "not quarantined" => (Action::Quarantine, Outcome::Failed),
+                "spooled" => (Action::Spool, Outcome::Ok),
+                "not spooled" => (Action::Spool, Outcome::Failed),
+                "failed" => {
+                    view.record_failure(&call, &receipt, text(1));
+                    return Ok(Status::Done);
+                }
+                _ => return Err(view.refuse(&call, failed(text(1)))),
+            };
+            view.report(&call, action, outcome, &receipt, text(1));
+        }
+        Op::SealSelector => out.push(view.keys()?.seal_selector(text(0)).as_bytes()),
+        Op::OpenSelector => {
+            let selector = view.keys()?.open_selector(text(0));
+            out.push(
+                selector
+                    .ok_or_else(|| failed("a selector was sealed under another keyring"))?
+                    .as_bytes(),
+            );
+        }
+        // The broker's name, and the quarantine queue's.
+        Op::Spool => view.spool().keep(text(0), text(1), request.content).map_err(failed)?,
+        Op::Unspool => view.spool().remove(text(0), text(1), request.content).map_err(failed)?,
+        // One message for each queue: its queue and its bytes.
+        Op::NextSpooled => view.spool().drain(text(0), |waiting| {
+            out.push_field(Some(waiting.queue.as_bytes()));
+            out.push_field(Some(&waiting.message));
+            false
+        }),
+        Op::Put | Op::Peek | Op::PeekWhole | Op::Deliver => {
+            return Err(failed("not an operation of this kind"));
+        }
+    }
+    Ok(Status::Done)
+}
+
+/// Its texts are the selector and, for a wildcard, anything. `Unchanged` if it reaches no rule.
+fn subscribe(view: &View, request: &Request<'_>) -> Result<Status, Refusal> {
+    let kind = if request.has(TOPIC) { Kind::Topic } else { Kind::Queue };
+    let reach = request
+        .field(1)
+        .map(|_| view.policy().reach(kind, &request.destination, Wildcards::ActiveMq));
+    let (whole, rules) = match &reach {
+        Some(reach) => (reach.whole.as_ref(), reach.rules.iter().collect()),
+        None => (request.rule(view), Vec::from_iter(request.rule(view))),
+    };
+    let call = request.call(whole);
+    view.authorize(&call)?;
+    if let Some(selector) = request.field(0).filter(|_| !call.by_mover()) {
+        let check = |rule: &&std::sync::Arc<Rule>| check_selector(view, rule, selector);
+        rules.iter().try_for_each(check).map_err(|refusal| view.refuse(&call, refusal))?;
+    }
+    Ok(if rules.is_empty() { Status::Unchanged } else { Status::Done })
+}
+
+fn check_selector(view: &View, rule: &Rule, text: &str) -> Result<(), Refusal> {
+    if rule.select == Select::AfterDecrypt || !rule.encrypt_rfh2_header {
+        return Ok(());
+    }
+    let selector = Selector::parse(text).map_err(|_| {
+        Refusal::new(
+            RefusalKind::Selector,
+            "under select = \"before-decrypt\" a selector must be plain JMS",
+        )
+    })?;
+    view.accept_plan(rule, &view.plan(rule, naming, &selector)?, None)
+}

@@ -1,0 +1,185 @@
+package mqseal.activemq;
+
+import java.io.IOException;
+import java.lang.reflect.Field;
+import java.util.Map;
+import java.util.Objects;
+import org.apache.activemq.broker.Broker;
+import org.apache.activemq.broker.ConnectionContext;
+import org.apache.activemq.broker.region.AbstractSubscription;
+import org.apache.activemq.broker.region.DurableTopicSubscription;
+import org.apache.activemq.broker.region.RegionBroker;
+import org.apache.activemq.broker.region.Subscription;
+import org.apache.activemq.broker.region.TopicRegion;
+import org.apache.activemq.command.ActiveMQDestination;
+import org.apache.activemq.command.ActiveMQTopic;
+import org.apache.activemq.command.ConsumerInfo;
+import org.apache.activemq.command.Message;
+import org.apache.activemq.command.RemoveSubscriptionInfo;
+import org.apache.activemq.command.SubscriptionInfo;
+import org.apache.activemq.filter.BooleanExpression;
+import org.apache.activemq.filter.LogicExpression;
+import org.apache.activemq.filter.MessageEvaluationContext;
+import org.apache.activemq.selector.SelectorParser;
+import org.apache.activemq.store.PersistenceAdapter;
+import org.apache.activemq.store.TopicMessageStore;
+import org.apache.activemq.util.SubscriptionKey;
+
+/**
+ * Durable subscriptions, whose selectors the broker stores and evaluates while nobody is reading.
+ *
+ * <p>A new one on a covered topic is stored with a selector that is always true and carries the
+ * client's own, sealed. One that was made earlier keeps its stored selector, since the broker
+ * deletes the backlog of a subscription whose selector changes.
+ */
+final class Durables {
+    private static final String BEFORE = "mqsealSelector IS NULL OR mqsealSelector <> '";
+    private static final String AFTER = "'";
+
+    private final Core core;
+    private final Broker broker;
+    private final boolean uninstall;
+    private final Call call;
+    private final Field expression;
+    private volatile boolean started;
+
+    Durables(Core core, Broker broker, boolean uninstall) throws ReflectiveOperationException {
+        this.core = core;
+        this.broker = broker;
+        this.uninstall = uninstall;
+        Identity nobody = new Identity(core, new ConnectionContext());
+        call = new Call(nobody, Call.Verb.GET, new ActiveMQTopic("durable"), null).with(Call.KEY_ONLY | Call.BYTES);
+        expression = AbstractSubscription.class.getDeclaredField("selectorExpression");
+        expression.setAccessible(true);
+    }
+
+    Subscription add(Broker regions, Reader reader, ConsumerInfo info) throws Exception {
+        String clientId = reader.context.getClientId();
+        DurableTopicSubscription existing = all().get(new SubscriptionKey(clientId, info.getSubscriptionName()));
+        String own = info.getSelector();
+        String stored = existing == null ? null : existing.getSelector();
+        ConsumerInfo given = info;
+        if (own != null && !own.equals(stored) && (reader.guarded && !uninstall || isSealed(stored))) {
+            given = info.copy();
+            given.setSelector(BEFORE + core.ask(Core.Op.SEAL_SELECTOR, call, own).orThrow().text() + AFTER);
+        }
+        if (existing != null && !existing.isActive() && differs(existing.getConsumerInfo(), given)) {
+            // The broker would do this itself, but not on a topic that is wrapped.
+            RemoveSubscriptionInfo old = new RemoveSubscriptionInfo();
+            old.setClientId(clientId);
+            old.setSubscriptionName(info.getSubscriptionName());
+            regions.removeSubscription(reader.context, old);
+        }
+        Subscription subscription = regions.addConsumer(reader.context, given);
+        gate(subscription);
+        return subscription;
+    }
+
+    private static boolean differs(ConsumerInfo one, ConsumerInfo other) {
+        return !Objects.equals(one.getSelector(), other.getSelector())
+                || !one.getDestination().equals(other.getDestination());
+    }
+
+    void gateAtStart() throws IllegalAccessException {
+        if (!started) {
+            gateEach();
+        }
+    }
+
+    /** Gates those that the broker has restored by itself. */
+    void gateAll() throws IllegalAccessException {
+        gateEach();
+        started = true;
+    }
+
+    private void gateEach() throws IllegalAccessException {
+        for (Subscription subscription : all().values()) {
+            gate(subscription);
+        }
+    }
+
+    private synchronized void gate(Subscription subscription) throws IllegalAccessException {
+        Object parsed = expression.get(subscription);
+        if (subscription.getSelector() != null && !(parsed instanceof Gate)) {
+            expression.set(subscription, new DurableGate((BooleanExpression) parsed, subscription.getSelector()));
+        }
+    }
+
+    /** With {@code uninstall}, stores each subscription's own selector again. */
+    void beforeStart() throws Exception {
+        if (!uninstall) {
+            return;
+        }
+        PersistenceAdapter adapter = broker.getBrokerService().getPersistenceAdapter();
+        for (ActiveMQDestination destination : adapter.getDestinations()) {
+            if (destination instanceof ActiveMQTopic) {
+                restore(adapter, adapter.createTopicMessageStore((ActiveMQTopic) destination));
+            }
+        }
+    }
+
+    private void restore(PersistenceAdapter adapter, TopicMessageStore store) throws IOException {
+        for (SubscriptionInfo info : store.getAllSubscriptions()) {
+            if (!isSealed(info.getSelector())) {
+                continue;
+            }
+            info.setSelector(open(info.getSelector()));
+            // KahaDB replaces a subscription in place, and keeps what it has not acknowledged.
+            if (!adapter.getClass().getSimpleName().contains("KahaDB")) {
+                if (store.getMessageCount(info.getClientId(), info.getSubscriptionName()) > 0) {
+                    throw new IllegalStateException("mqseal: the durable subscription " + info.getSubscriptionName()
+                            + " of " + info.getClientId() + " has a backlog: let it be read before uninstalling");
+                }
+                store.deleteSubscription(info.getClientId(), info.getSubscriptionName());
+            }
+            store.addSubscription(info, false);
+        }
+    }
+
+    private Map<SubscriptionKey, DurableTopicSubscription> all() {
+        RegionBroker regions = (RegionBroker) broker.getAdaptor(RegionBroker.class);
+        return ((TopicRegion) regions.getTopicRegion()).getDurableSubscriptions();
+    }
+
+    private static boolean isSealed(String stored) {
+        return stored != null && stored.startsWith(BEFORE) && stored.endsWith(AFTER) && stored.length() > BEFORE.length();
+    }
+
+    private String open(String stored) {
+        String sealed = stored.substring(BEFORE.length(), stored.length() - AFTER.length());
+        return core.ask(Core.Op.OPEN_SELECTOR, call, sealed).orThrow().text();
+    }
+
+    /** What cannot be judged now is kept, and judged again when it is dispatched. */
+    private final class DurableGate extends Gate {
+        private final BooleanExpression parsed;
+        private final String stored;
+        private volatile Selector selector;
+
+        DurableGate(BooleanExpression parsed, String stored) {
+            this.parsed = parsed;
+            this.stored = stored;
+            selector = isSealed(stored) ? null : new Selector(parsed, stored);
+        }
+
+        @Override
+        boolean offers(MessageEvaluationContext context, Message message, ActiveMQDestination destination)
+                throws IOException {
+            if (selector == null) {
+                try {
+                    String own = open(stored);
+                    selector = new Selector(LogicExpression.createAND(parsed, SelectorParser.parse(own)), own);
+                } catch (Exception withoutKeys) {
+                    return true;
+                }
+            }
+            if (!Messages.looksSealed(message)) {
+                return isSealed(stored) ? selector.matchesOpened(message, destination) : selector.matchesStored(context);
+            } else if (selector.canUse(message)) {
+                return selector.matchesFresh((Carrier) message, destination);
+            }
+            Reply reply = Reader.read(core, selector.peek, call, message);
+            return reply.status != Reply.Status.DONE || selector.matchesOpened(Head.open(message, reply), destination);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+package mqseal.activemq;
+
+import java.lang.reflect.Field;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.apache.activemq.advisory.AdvisorySupport;
+import org.apache.activemq.broker.Broker;
+import org.apache.activemq.broker.BrokerFilter;
+import org.apache.activemq.broker.ConnectionContext;
+import org.apache.activemq.broker.ProducerBrokerExchange;
+import org.apache.activemq.broker.region.Destination;
+import org.apache.activemq.broker.region.RegionBroker;
+import org.apache.activemq.broker.region.Subscription;
+import org.apache.activemq.command.ActiveMQDestination;
+import org.apache.activemq.command.ConsumerId;
+import org.apache.activemq.command.ConsumerInfo;
+import org.apache.activemq.command.Message;
+import org.apache.activemq.filter.BooleanExpression;
+import org.apache.activemq.filter.LogicExpression;
+
+/**
+ * Authorises each consumer, and puts a {@link Gate} in place of its selector.
+ *
+ * <p>It is the last filter before the regions, so that advisories, and the bridges that live on
+ * them, see each consumer as its client described it.
+ */
+final class GatingBroker extends BrokerFilter {
+    private final Core core;
+    private final Durables durables;
+    private final Forwarding forwarding;
+    private final Temporaries temporaries;
+    private final Map<ConsumerId, Reader> readers = new ConcurrentHashMap<>();
+
+    private GatingBroker(
+            Broker regions, Core core, Durables durables, Forwarding forwarding, Temporaries temporaries) {
+        super(regions);
+        this.core = core;
+        this.durables = durables;
+        this.forwarding = forwarding;
+        this.temporaries = temporaries;
+    }
+
+    static GatingBroker install(
+            Broker chain, Core core, Durables durables, Forwarding forwarding, Temporaries temporaries)
+            throws ReflectiveOperationException {
+        BrokerFilter last = null;
+        for (Broker broker = chain; broker instanceof BrokerFilter; broker = last.getNext()) {
+            last = (BrokerFilter) broker;
+        }
+        if (last == null || !(last.getNext() instanceof RegionBroker)) {
+            throw new IllegalStateException("mqseal: list its bean first among the plugins");
+        }
+        GatingBroker gating = new GatingBroker(last.getNext(), core, durables, forwarding, temporaries);
+        Field next = BrokerFilter.class.getDeclaredField("next");
+        next.setAccessible(true);
+        next.set(last, gating);
+        return gating;
+    }
+
+    /** Null for an advisory consumer, or one that has gone. */
+    Reader reader(ConsumerId id) {
+        return id == null ? null : readers.get(id);
+    }
+
+    @Override
+    public Subscription addConsumer(ConnectionContext context, ConsumerInfo info) throws Exception {
+        Reader reader = new Reader(core, temporaries, context, info);
+        ActiveMQDestination named = info.getDestination();
+        for (ActiveMQDestination one : parts(named)) {
+            Call call = new Call(reader.who, reader.verb, one, forwarding.topicBehind(one));
+            Reply reply = core.ask(Core.Op.SUBSCRIBE, call, reader.selectorText, one.isPattern() ? "" : null);
+            reader.guarded |= reply.orThrow().status == Reply.Status.DONE;
+        }
+        if (!reader.guarded && !named.isPattern() && AdvisorySupport.isAdvisoryTopic(named)) {
+            return super.addConsumer(context, info);
+        }
+        if (reader.guarded) {
+            // A message can be withheld only where the dispatching thread holds no lock.
+            info.setDispatchAsync(true);
+        }
+        Reader before = readers.put(info.getConsumerId(), reader);
+        try {
+            return info.isDurable() ? durables.add(next, reader, info) : addGated(context, reader, info);
+        } catch (Exception failure) {
+            readers.compute(info.getConsumerId(), (id, own) -> before);
+            throw failure;
+        }
+    }
+
+    /** The subscription reads the selector and the predicate once, when it is made. */
+    private Subscription addGated(ConnectionContext context, Reader reader, ConsumerInfo info) throws Exception {
+        String selector = info.getSelector();
+        BooleanExpression predicate = info.getAdditionalPredicate();
+        info.setSelector(null);
+        info.setAdditionalPredicate(
+                predicate == null ? reader.gate : LogicExpression.createAND(predicate, reader.gate));
+        try {
+            return super.addConsumer(context, info);
+        } finally {
+            info.setSelector(selector);
+            info.setAdditionalPredicate(predicate);
+        }
+    }
+
+    @Override
+    public void removeConsumer(ConnectionContext context, ConsumerInfo info) throws Exception {
+        try {
+            super.removeConsumer(context, info);
+        } finally {
+            // A client that has reconnected may have taken the id over already.
+            readers.computeIfPresent(info.getConsumerId(), (id, it) -> it.context == context ? null : it);
+        }
+    }
+
+    /** The scheduler may send before the broker has finished starting. */
+    @Override
+    public void send(ProducerBrokerExchange exchange, Message message) throws Exception {
+        durables.gateAtStart();
+        super.send(exchange, message);
+    }
+
+    private static ActiveMQDestination[] parts(ActiveMQDestination list) {
+        return list.isComposite() ? list.getCompositeDestinations() : new ActiveMQDestination[] {list};
+    }
+
+    /** Has queues offer again what their readers passed over, if that may now be delivered. */
+    void offerAgain(boolean policyChanged) {
+        for (Reader reader : readers.values()) {
+            if (reader.takeWaiting() || policyChanged) {
+                for (ActiveMQDestination one : parts(reader.info.getDestination())) {
+                    if (one.isQueue()) {
+                        getDestinations(one).forEach(Destination::wakeup);
+                    }
+                }
+            }
+        }
+    }
+}

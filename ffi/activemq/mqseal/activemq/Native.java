@@ -1,0 +1,37 @@
+package mqseal.activemq;
+
+import java.io.File;
+import java.net.URISyntaxException;
+
+/** The Rust library, which lies beside this jar. */
+final class Native {
+    private static final String LIBRARY = "libmqseal_activemq.so";
+    private static boolean linked;
+
+    private Native() {}
+
+    static synchronized void link() throws URISyntaxException {
+        if (linked) {
+            return;
+        }
+        File jar = new File(Native.class.getProtectionDomain().getCodeSource().getLocation().toURI());
+        File library = new File(jar.getParentFile(), LIBRARY);
+        if (!library.isFile()) {
+            throw new IllegalStateException(
+                    "mqseal: " + library + " is missing: copy it there with the jar");
+        }
+        System.load(library.getPath());
+        linked = true;
+    }
+
+    static native long load(byte[] path);
+
+    static native long generation(long host);
+
+    static native void closeTrail(long host);
+
+    static native byte[] call(
+            long host, int op, byte[] call, byte[] fields,
+            byte[] properties, int propertiesOffset, int propertiesLength,
+            byte[] content, int contentOffset, int contentLength);
+}

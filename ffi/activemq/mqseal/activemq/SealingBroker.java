@@ -1,0 +1,149 @@
+package mqseal.activemq;
+
+import java.util.concurrent.Executors;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.apache.activemq.broker.Broker;
+import org.apache.activemq.broker.BrokerFilter;
+import org.apache.activemq.broker.ConnectionContext;
+import org.apache.activemq.broker.ConsumerBrokerExchange;
+import org.apache.activemq.broker.ProducerBrokerExchange;
+import org.apache.activemq.command.ActiveMQDestination;
+import org.apache.activemq.command.ConnectionInfo;
+import org.apache.activemq.command.DestinationInfo;
+import org.apache.activemq.command.Message;
+import org.apache.activemq.command.MessageAck;
+import org.apache.activemq.command.MessageDispatch;
+import org.apache.activemq.command.MessagePull;
+import org.apache.activemq.command.Response;
+import org.slf4j.LoggerFactory;
+
+/** The plugin's place in the broker's chain, above everything that stores a message. */
+final class SealingBroker extends BrokerFilter {
+    private static final int WATCH_MILLISECONDS = 250;
+
+    /** The part of a client's poison cause that the client library writes itself. */
+    private static final Pattern EXCEEDED =
+            Pattern.compile("\\w{1,16}\\[\\d{1,9}\\] exceeds redelivery policy limit");
+
+    private final Core core;
+    private final Temporaries temporaries = new Temporaries();
+    private final ScheduledExecutorService watcher = Executors.newSingleThreadScheduledExecutor(task -> {
+        Thread thread = new Thread(task, "mqseal");
+        thread.setDaemon(true);
+        return thread;
+    });
+    private final Sender sender;
+    private final Durables durables;
+    private final GatingBroker gating;
+    private final Quarantine quarantine;
+    private final Dispatcher dispatcher;
+
+    SealingBroker(Broker next, Core core, boolean uninstall) throws ReflectiveOperationException {
+        super(next);
+        this.core = core;
+        Forwarding forwarding = new Forwarding(next);
+        sender = new Sender(core, next, forwarding, temporaries);
+        forwarding.install(sender);
+        durables = new Durables(core, next, uninstall);
+        gating = GatingBroker.install(next, core, durables, forwarding, temporaries);
+        quarantine = new Quarantine(core, next, sender);
+        dispatcher = new Dispatcher(core, next, quarantine, watcher);
+    }
+
+    @Override
+    public void start() throws Exception {
+        durables.beforeStart();
+        super.start();
+        durables.gateAll();
+        watcher.scheduleWithFixedDelay(
+                this::watch, WATCH_MILLISECONDS, WATCH_MILLISECONDS, TimeUnit.MILLISECONDS);
+    }
+
+    @Override
+    public void stop() throws Exception {
+        watcher.shutdown();
+        try {
+            super.stop();
+        } finally {
+            core.closeTrail();
+        }
+    }
+
+    private void watch() {
+        try {
+            gating.offerAgain(core.refresh());
+            durables.gateAll();
+            quarantine.drainSpool();
+        } catch (Exception failure) {
+            LoggerFactory.getLogger(MqsealPlugin.class).warn("mqseal: {}", failure.toString());
+        }
+    }
+
+    @Override
+    public void send(ProducerBrokerExchange exchange, Message message) throws Exception {
+        sender.send(exchange, message);
+    }
+
+    /** The next filter goes first, since it may write the message to the store again. */
+    @Override
+    public void preProcessDispatch(MessageDispatch dispatch) {
+        super.preProcessDispatch(dispatch);
+        if (dispatch.getMessage() != null) {
+            dispatcher.dispatch(gating.reader(dispatch.getConsumerId()), dispatch);
+        }
+    }
+
+    /** A listener's exception may quote the message, and the broker stores it with a dead letter. */
+    @Override
+    public void acknowledge(ConsumerBrokerExchange exchange, MessageAck ack) throws Exception {
+        if (ack.getPoisonCause() != null) {
+            Reader reader = gating.reader(ack.getConsumerId());
+            if (reader == null || reader.guarded) {
+                Matcher own = EXCEEDED.matcher(String.valueOf(ack.getPoisonCause().getMessage()));
+                String start = own.lookingAt() ? own.group() + "; " : "";
+                ack.setPoisonCause(new Throwable(start + "mqseal withheld the consumer's cause"));
+            }
+        }
+        super.acknowledge(exchange, ack);
+    }
+
+    @Override
+    public Response messagePull(ConnectionContext context, MessagePull pull) throws Exception {
+        Reader reader = gating.reader(pull.getConsumerId());
+        if (reader != null) {
+            reader.lastPull = pull;
+        }
+        return super.messagePull(context, pull);
+    }
+
+    @Override
+    public void removeConnection(ConnectionContext context, ConnectionInfo info, Throwable error)
+            throws Exception {
+        sender.forget(context);
+        super.removeConnection(context, info, error);
+    }
+
+    @Override
+    public void addDestinationInfo(ConnectionContext context, DestinationInfo info) throws Exception {
+        if (info.getDestination().isTemporary()) {
+            temporaries.add(info.getDestination(), new Identity(core, context).user);
+        }
+        super.addDestinationInfo(context, info);
+    }
+
+    @Override
+    public void removeDestinationInfo(ConnectionContext context, DestinationInfo info) throws Exception {
+        super.removeDestinationInfo(context, info);
+        temporaries.remove(info.getDestination());
+    }
+
+    @Override
+    public void removeDestination(ConnectionContext context, ActiveMQDestination destination, long timeout)
+            throws Exception {
+        super.removeDestination(context, destination, timeout);
+        temporaries.remove(destination);
+    }
+}
