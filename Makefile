@@ -1,6 +1,7 @@
 PREFIX ?= /usr/local
 PROFILE ?= release
 CARGO ?= cargo
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
 # The parts under ffi/ and crates/ add their own install steps to PARTS.
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))

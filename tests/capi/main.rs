@@ -1,1 +1,88 @@
-//! End-to-end tests: capi.
+//! The installed C library, from C and through `dlopen`.
+
+mod arguments;
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+use mqseal_tests::{Site, installed, root, tool};
+
+const RULES: &str = "[[protect]]\nname = 'pay'\nqueues = ['PAY']\nproperties.clear = ['region']\n\
+    allow.get = ['user:app', 'group:trainees']\nallow.move = ['user:mover']\n\
+    [[protect.boundary]]\nwho = ['group:trainees']\nselector = 'amount < 10'";
+
+#[test]
+fn the_header_is_what_cbindgen_writes() {
+    let (folder, path) = (root().join("crates/capi"), root().join("ffi/c/mqseal.h"));
+    let config = cbindgen::Config::from_file(folder.join("cbindgen.toml")).unwrap();
+    let mut header = Vec::new();
+    cbindgen::Builder::new()
+        .with_config(config)
+        .with_src(folder.join("src/lib.rs"))
+        .generate()
+        .unwrap()
+        .write(&mut header);
+    if std::env::var_os("MQSEAL_WRITE_HEADER").is_some() {
+        std::fs::write(&path, &header).unwrap();
+    }
+    assert!(
+        std::fs::read(path).unwrap() == header,
+        "ffi/c/mqseal.h is out of date: run `make header`"
+    );
+}
+
+/// Compiles a program with these options before pkg-config's, and runs it under Valgrind.
+fn run_in_c(site: &Site, source: &Path, options: &str, user: &str) -> Option<Output> {
+    let (valgrind, program) = (tool("valgrind")?, site.dir().join("program"));
+    let compile = format!(
+        "cc -std=c99 -Wall -Wextra -Werror {options} \"$0\" $(pkg-config --cflags --libs mqseal) -o \"$1\""
+    );
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", &compile])
+        .arg(source)
+        .arg(&program)
+        .env("PKG_CONFIG_PATH", installed("lib/pkgconfig"));
+    assert!(shell.current_dir(root()).status().unwrap().success());
+    let mut command = Command::new(valgrind);
+    command.args([
+        "-q",
+        "--error-exitcode=9",
+        "--leak-check=full",
+        "--errors-for-leak-kinds=definite",
+    ]);
+    command
+        .arg(program)
+        .arg(site.policy())
+        .args(["PAY", user])
+        .env("LD_LIBRARY_PATH", installed("lib"));
+    Some(command.output().unwrap())
+}
+
+#[test]
+fn the_example_runs_clean_under_valgrind() {
+    let (site, source) = (Site::new(RULES), root().join("ffi/c/example.c"));
+    let Some(output) = run_in_c(&site, &source, "", "app") else { return };
+    assert!(output.status.success(), "{output:?}");
+    assert!(
+        output.stdout.ends_with(b" and 0 properties\ngot text/plain: Pay Acme Ltd\n"),
+        "{output:?}"
+    );
+    site.run(&["audit", "verify"]).ok();
+    let refused = run_in_c(&site, &source, "", "stranger").unwrap();
+    assert!(
+        refused.stderr.starts_with(b"error 3: \"stranger\" is not in allow.get"),
+        "{refused:?}"
+    );
+}
+
+#[test]
+fn a_program_built_against_the_first_header_still_runs() {
+    let (site, folder) = (Site::new(RULES), "tests/fixtures/1/c");
+    let source = root().join(folder).join("program.c");
+    let Some(output) = run_in_c(&site, &source, &format!("-I{folder}"), "app") else { return };
+    assert!(
+        output.status.success() && output.stdout == b"1 7 0 abc MQSEAL.QUARANTINE\n",
+        "{output:?}"
+    );
+}
