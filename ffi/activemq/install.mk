@@ -22,3 +22,9 @@ install-activemq:
 	@echo "SKIPPED: the ActiveMQ plugin needs javac and ActiveMQ's jars. Install default-jdk-headless" \
 		"and activemq, or set ACTIVEMQ_LIB to a broker's lib folder." >&2
 endif
+
+.PHONY: demo-activemq
+demo-activemq:
+	bash tests/tools/activemq.sh >/dev/null
+	$(MAKE) stage
+	ffi/activemq/demo.sh "$(CURDIR)/target/stage"

@@ -2,6 +2,7 @@
 
 pub mod activemq;
 pub mod ibmmq;
+pub mod ledger;
 mod site;
 
 use std::path::{Path, PathBuf};
@@ -42,6 +43,30 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     let notice = format!("SKIPPED: a test needs {name}, which cannot be installed: {why}\n");
     std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
     None
+}
+
+/// A command that runs one ignored test of this test program in a process of its own, which
+/// finds `dir` through [`parents_dir`].
+pub fn child_test(name: &str, dir: &Path) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--exact", name, "--ignored", "--nocapture", "--quiet"])
+        .env("MQSEAL_TEST_DIR", dir);
+    command
+}
+
+/// The folder that [`child_test`] gave. `None` if the test was not started by it.
+pub fn parents_dir() -> Option<PathBuf> {
+    std::env::var_os("MQSEAL_TEST_DIR").map(PathBuf::from)
+}
+
+/// Asserts that a command succeeds, and returns its standard output.
+#[track_caller]
+pub fn succeeds(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?}: {}\n{out}\n{err}", output.status);
+    out.into()
 }
 
 /// The files under `path` that hold `needle`.

@@ -8,7 +8,11 @@ const PREAMBLE: &str = "version = 1\n[keys]\nkeyring = \"keyring.json\"\n\
     master = { file = \"master.key\" }\n[audit]\ndir = \"audit\"\n";
 
 /// A temporary folder as `mqseal init` leaves it.
-pub struct Site(tempfile::TempDir);
+pub struct Site {
+    dir: tempfile::TempDir,
+    /// Variables for each run of the command.
+    pub environment: Vec<(&'static str, String)>,
+}
 
 /// What a run of the command gave.
 #[derive(Debug)]
@@ -25,7 +29,8 @@ impl Site {
     /// A site whose policy is `rules`, which follow the `[audit]` table's `dir`.
     pub fn new(rules: &str) -> Self {
         // A short path, since IBM MQ cuts the exit's `Data=` at 32 characters.
-        let site = Self(tempfile::Builder::new().prefix("mq").tempdir_in("/tmp").unwrap());
+        let dir = tempfile::Builder::new().prefix("mq").tempdir_in("/tmp").unwrap();
+        let site = Self { dir, environment: Vec::new() };
         site.run(&["init", site.dir().to_str().unwrap()]).ok();
         site.set_rules(rules);
         site
@@ -33,7 +38,7 @@ impl Site {
 
     /// The folder.
     pub fn dir(&self) -> &Path {
-        self.0.path()
+        self.dir.path()
     }
 
     /// The policy file.
@@ -48,17 +53,39 @@ impl Site {
         self.run(&["policy", "apply", draft.to_str().unwrap()]).ok();
     }
 
+    /// The trail's records that pass these filters of `audit log`.
+    pub fn records(&self, filters: &[&str]) -> Vec<serde_json::Value> {
+        let lines = self.run(&[&["audit", "log", "--json"], filters].concat()).ok();
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The ids of the keys in a state, oldest first within each rule.
+    pub fn keys(&self, state: &str) -> Vec<String> {
+        let lines = self.run(&["key", "list", "--json"]).ok();
+        let keys =
+            lines.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+        keys.filter(|key| key["state"] == state)
+            .map(|key| key["id"].as_str().unwrap().into())
+            .collect()
+    }
+
     /// Runs the installed command with this site's policy.
     pub fn run(&self, args: &[&str]) -> Run {
         self.run_with_input(args, b"")
     }
 
-    /// The same, with bytes on standard input.
+    /// The command, not yet started.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(crate::installed("bin/mqseal"));
+        command.env("MQSEAL_POLICY", self.policy()).envs(self.environment.iter().cloned());
+        command.current_dir(self.dir()).args(args);
+        command
+    }
+
+    /// Runs it with bytes on standard input.
     pub fn run_with_input(&self, args: &[&str], input: &[u8]) -> Run {
-        let mut child = Command::new(crate::installed("bin/mqseal"))
-            .env("MQSEAL_POLICY", self.policy())
-            .current_dir(self.dir())
-            .args(args)
+        let mut child = self
+            .command(args)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -1,7 +1,7 @@
 //! The operations that open and seal no message.
 
 use mqseal_interceptor::{Receipt, Refusal, RefusalKind, View};
-use mqseal_policy::{Kind, Rule, Select, Wildcards};
+use mqseal_policy::{Kind, Reach, Rule, Select, Wildcards};
 use mqseal_selector::Selector;
 use mqseal_trail::{Action, Outcome};
 
@@ -75,9 +75,16 @@ pub(crate) fn perform(
 /// Its texts are the selector and, for a wildcard, anything. `Unchanged` if it reaches no rule.
 fn subscribe(view: &View, request: &Request<'_>) -> Result<Status, Refusal> {
     let kind = if request.has(TOPIC) { Kind::Topic } else { Kind::Queue };
-    let reach = request
-        .field(1)
-        .map(|_| view.policy().reach(kind, &request.destination, Wildcards::ActiveMq));
+    let reach = |filter: &str| view.policy().reach(kind, filter, Wildcards::ActiveMq);
+    let reach = request.field(1).map(|_| {
+        // `A.>` also matches A itself, which should not hide from its reader that all else is barred.
+        let below =
+            request.destination.strip_suffix(".>").map(|parent| reach(&format!("{parent}.*.>")));
+        let all = reach(&request.destination);
+        let whole =
+            all.whole.or(below.and_then(|below| below.whole)).filter(|_| all.rules.len() == 1);
+        Reach { whole, ..all }
+    });
     let (whole, rules) = match &reach {
         Some(reach) => (reach.whole.as_ref(), reach.rules.iter().collect()),
         None => (request.rule(view), Vec::from_iter(request.rule(view))),

@@ -123,13 +123,15 @@ final class Durables {
             if (!isSealed(info.getSelector())) {
                 continue;
             }
+            // A store starts a subscription that is added again after the last message.
+            if (store.getMessageCount(info.getClientId(), info.getSubscriptionName()) > 0) {
+                throw new IllegalStateException("mqseal: the durable subscription "
+                        + info.getSubscriptionName() + " of " + info.getClientId()
+                        + " has a backlog: start without uninstall, and let it be read");
+            }
             info.setSelector(open(info.getSelector()));
-            // KahaDB replaces a subscription in place, and keeps what it has not acknowledged.
+            // KahaDB replaces one in a single step, which no crash can split.
             if (!adapter.getClass().getSimpleName().contains("KahaDB")) {
-                if (store.getMessageCount(info.getClientId(), info.getSubscriptionName()) > 0) {
-                    throw new IllegalStateException("mqseal: the durable subscription " + info.getSubscriptionName()
-                            + " of " + info.getClientId() + " has a backlog: let it be read before uninstalling");
-                }
                 store.deleteSubscription(info.getClientId(), info.getSubscriptionName());
             }
             store.addSubscription(info, false);

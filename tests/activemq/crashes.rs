@@ -1,0 +1,75 @@
+//! Steady traffic through key rotations and `kill -9`.
+
+use mqseal_tests::Site;
+use mqseal_tests::activemq::scan;
+use mqseal_tests::ledger::{self, kills};
+
+use crate::{clients, rule};
+
+#[test]
+fn keys_rotate_under_load_and_no_call_fails() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("")));
+    let mut broker = site.broker("broker");
+    broker.start();
+    let app = broker.as_user("app");
+    clients.run(&["startTraffic", &app, "SEALED.Q", "SECRET"]);
+    for _ in 0..3 {
+        clients.run(&["awaitTraffic", "100"]);
+        site.run(&["key", "rotate", "sealed"]).ok();
+        mqseal_tests::ibmmq::settle();
+    }
+    clients.run(&["awaitTraffic", "100"]);
+    let mut notes = clients.run(&["stopTraffic"]);
+    assert!(
+        notes.iter().all(|note| note.contains('!')),
+        "{:?}",
+        notes.iter().find(|note| !note.contains('!'))
+    );
+    notes.extend(
+        clients.receive(&app, "SEALED.Q", "", 0).iter().map(|body| body.replace("SECRET", "got!")),
+    );
+    let puts = ledger::check(&notes);
+    broker.stop();
+
+    let report = scan(&site, &[&broker.data()], &["--find", "SECRET"]);
+    assert_eq!(
+        (&report["verdict"], &report["verified"]),
+        (&"pass".into(), &puts.into()),
+        "{report:#}"
+    );
+    assert!(report["keys"].as_array().unwrap().iter().all(|key| key["sealed"] != 0));
+    site.run(&["audit", "verify"]).ok();
+
+    site.run(&["recover", broker.data().to_str().unwrap(), "--out", "out"]).ok();
+    let read = |name| std::fs::read_to_string(site.dir().join("out").join(name)).unwrap();
+    assert_eq!(read("000001.body"), "SECRET 1");
+    assert!(
+        read("000001.json").contains("\"mark\": \"SECRET\"")
+            && read("000001.json").contains("\"format\": \"text\"")
+    );
+}
+
+#[test]
+fn every_committed_message_survives_kill_9() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("")));
+    let mut broker = site.broker("broker");
+    let (app, mut rng) = (broker.as_user("app"), fastrand::Rng::with_seed(9));
+    broker.start();
+    clients.send(&app, "PLAIN", "CONTROL", "");
+    clients.run(&["startTraffic", &app, "SEALED.Q", "SECRET"]);
+    for _ in 0..kills(4) {
+        site.run(&["key", "rotate", "sealed"]).ok();
+        clients.run(&["awaitTraffic", &rng.u32(1..200).to_string()]);
+        broker.kill();
+        assert!(broker.holding("SECRET").is_empty());
+        broker.start();
+    }
+    let mut notes = clients.run(&["stopTraffic"]);
+    clients.run(&["open", "rest", &app, "SEALED.Q", "", ""]);
+    let left = clients.run(&["browse", &broker.as_user("mover"), "SEALED.Q", ""]).len();
+    notes.extend(clients.next("rest", left).iter().map(|body| body.replace("SECRET", "got!")));
+    ledger::check(&notes);
+    ledger::check_trail(&site, &notes);
+    assert!(broker.holding("SECRET").is_empty() && !broker.holding("CONTROL").is_empty());
+    assert!(clients.run(&["browse", &broker.as_user("mover"), "MQSEAL.QUARANTINE", ""]).is_empty());
+}
