@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, io};
 
 use mqseal_mqi::Reason;
@@ -20,6 +21,7 @@ pub struct QueueManager(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub config: Config,
     pub store: Store,
+    pub reads: AtomicUsize,
     pub linked_exit: Mutex<Option<InitExit>>,
     pub conversion_exit: Mutex<Option<ConversionExit>>,
 }
@@ -47,7 +49,7 @@ impl QueueManager {
 
     fn new(config: Config, store: Store) -> Self {
         let (linked_exit, conversion_exit) = (Mutex::default(), Mutex::default());
-        Self(Arc::new(Shared { config, store, linked_exit, conversion_exit }))
+        Self(Arc::new(Shared { config, store, reads: 0.into(), linked_exit, conversion_exit }))
     }
 
     /// Its settings.
@@ -78,6 +80,12 @@ impl QueueManager {
     /// How many messages a queue holds, uncommitted ones included.
     pub fn depth(&self, name: &str) -> Option<usize> {
         Some(self.0.store.begin().ok()?.queues.get(name)?.entries.len())
+    }
+
+    /// How many times this process has been given the whole data of a message. An exit cannot
+    /// have decrypted more often.
+    pub fn whole_reads(&self) -> usize {
+        self.0.reads.load(Ordering::Relaxed)
     }
 
     /// MQCONN.

@@ -1,6 +1,7 @@
 //! MQGET, up to the point at which the message would be converted.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use libmqm_sys::{self as mq, MQGMO, MQMD};
 use mqseal_mqformat::properties::{self, Request};
@@ -89,6 +90,7 @@ impl Session {
         }
         let parts = [&extension, &*delivery.message.headers, &data[delivery.message.payload..]];
         let length = fill(buffer, parts);
+        self.manager.0.reads.fetch_add(usize::from(length <= buffer.len()), Ordering::Relaxed);
         let status = Status::warning(match length > buffer.len() {
             false => mq::MQRC_NONE,
             true if has(mq::MQGMO_ACCEPT_TRUNCATED_MSG) => mq::MQRC_TRUNCATED_MSG_ACCEPTED,

@@ -1,0 +1,81 @@
+//! MQCB consumers over time. The differential test compares single deliveries.
+
+use std::sync::mpsc::{Receiver, channel};
+
+use libmqm_sys::{self as mq};
+use mqseal_mqformat::defaults;
+use mqseal_mqi::{Hobj, Target};
+use mqseal_sandbox::{Client, face};
+use mqseal_tests::Site;
+use mqseal_tests::ibmmq::{gmo, open, settle};
+
+use crate::{NOT_AUTHORIZED, QUARANTINE, SECURITY_ERROR, amount, plant_damaged, rule};
+
+pub type Heard = Receiver<Result<String, i32>>;
+
+pub fn listen(client: &Client, hobj: Hobj) -> Heard {
+    let (tell, heard) = channel();
+    let consumer = move |cbc: &mq::MQCBC, message: Option<(_, _, &[u8])>| {
+        let text = message
+            .filter(|_| cbc.Reason == 0)
+            .map(|(.., data)| String::from_utf8_lossy(data).into_owned());
+        let _ = tell.send(text.ok_or(cbc.Reason));
+    };
+    face::consume(
+        **client,
+        hobj,
+        (defaults::MD, gmo(mq::MQGMO_NO_PROPERTIES), -1),
+        Box::new(consumer),
+    )
+    .unwrap();
+    heard
+}
+
+pub fn run(client: &Client, heard: &Heard) -> Vec<Result<String, i32>> {
+    while face::dispatch(**client) {}
+    heard.try_iter().collect()
+}
+
+#[test]
+fn a_started_consumer_takes_only_its_matches_and_is_told_of_damage() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager("QM", &["PAY.Q"]);
+    let client = manager.connect("app");
+    let hobj = open(&client, "PAY.Q", "amount > 1 OR amount IS NULL").unwrap();
+    let (heard, mut status) = (listen(&client, hobj), [0; 2]);
+    let [code, reason] = &mut status;
+    // SAFETY: every pointer is to a local.
+    unsafe { face::MQCTL(client.hconn, mq::MQOP_START, &defaults::CTLO, code, reason) };
+    for number in 0..3 {
+        manager
+            .put_with("app", Target::queue("PAY.Q"), &amount(number), &format!("SECRET {number}"))
+            .unwrap();
+    }
+    plant_damaged(&manager, "PAY.Q");
+    manager.put("app", "PAY.Q", "SECRET last").unwrap();
+    let all = [0; 3].map(|_| heard.recv_timeout(std::time::Duration::from_secs(60)).unwrap());
+    assert_eq!(all, [Ok("SECRET 2".into()), Err(SECURITY_ERROR), Ok("SECRET last".into())]);
+    client.close(hobj, 0).unwrap();
+    assert_eq!((manager.depth("PAY.Q"), manager.depth(QUARANTINE)), (2, 1));
+}
+
+#[test]
+fn a_consumer_follows_its_queue_under_a_rule_and_stops_when_it_loses_access() {
+    let site = Site::new("");
+    let manager = site.manager("QM", &["PAY.Q"]);
+    let client = manager.connect("trainee");
+    let heard = listen(&client, open(&client, "PAY.Q", "").unwrap());
+    site.set_rules(&rule(""));
+    settle();
+    ["SECRET 1", "SECRET 2"].iter().for_each(|text| manager.put("app", "PAY.Q", text).unwrap());
+    assert_eq!(run(&client, &heard), [Ok("SECRET 1".into()), Ok("SECRET 2".into())]);
+
+    site.set_rules(&rule("").replace(", 'user:trainee'", ""));
+    settle();
+    manager.put("app", "PAY.Q", "SECRET 3").unwrap();
+    face::dispatch(*client);
+    assert_eq!((heard.try_recv().unwrap(), manager.depth("PAY.Q")), (Err(NOT_AUTHORIZED), 1));
+    site.set_rules(&rule(""));
+    settle();
+    assert_eq!(run(&client, &heard), [Ok("SECRET 3".into())]);
+}

@@ -1,0 +1,121 @@
+//! Dead-letter, backout and quarantine queues.
+
+use libmqm_sys::{self as mq};
+use mqseal_mqformat::routing::{DeadLetter, Destination};
+use mqseal_mqformat::{Chain, Shape, defaults, format};
+use mqseal_mqi::Target;
+use mqseal_sandbox::{Config, Queue, QueueKind};
+use mqseal_tests::ibmmq::{Manager, eventually, gmo, next, open, text_md};
+use mqseal_tests::{Site, files_holding};
+
+use crate::{NO_MESSAGE, QUARANTINE, SECURITY_ERROR, amount, plant_damaged, rule};
+
+/// What a dead-letter handler's ACTION(RETRY) does, as the user `mover`.
+pub fn retry(manager: &Manager, queue: &str) -> Result<(), i32> {
+    let mover = manager.connect("mover");
+    let options = mq::MQGMO_SYNCPOINT | mq::MQGMO_PROPERTIES_FORCE_MQRFH2;
+    let mut letter = mover.receive_from(Target::queue(queue), options)?;
+    assert!(!letter.data.windows(6).any(|text| text == b"SECRET"));
+    let header = Chain::new(letter.shape(), &letter.data).next().unwrap();
+    let to = Target::queue(&Destination::read(&header, &letter.data).unwrap().queue);
+    header.following.apply(&mut letter.md);
+    mover
+        .send(to, letter.md, &[], &letter.data[header.range.end..])
+        .map(drop)
+        .inspect_err(|_| mover.back_out().unwrap())
+}
+
+#[test]
+fn a_dead_letter_is_sealed_for_the_queue_that_it_names() {
+    let site = Site::new(&rule("allow.put = ['user:app']"));
+    let manager = site.manager("QM", &["PAY.Q", "DLQ", "PLAIN"]);
+    manager.define(Queue::of("ALIAS", QueueKind::Alias("PAY.Q".into())));
+    for (named, text) in [("PAY.Q", "SECRET"), ("ALIAS", "SECRET"), ("PLAIN", "CONTROL")] {
+        let (own, mut md) = (Shape::new(format::DLH, 546, 1208), defaults::MD);
+        let destination = Destination { queue: named.into(), queue_manager: "QM".into() };
+        let letter =
+            DeadLetter { destination, ..DeadLetter::default() }.build(own, Shape::of(&text_md()));
+        own.apply(&mut md);
+        manager
+            .connect("stranger")
+            .send(Target::queue("DLQ"), md, &amount(7), &[&letter, text.as_bytes()].concat())
+            .unwrap();
+        retry(&manager, "DLQ").unwrap();
+        let client = manager.connect("app");
+        assert_eq!(next(&client, open(&client, named, "amount = 7").unwrap()).unwrap(), text);
+    }
+    assert!(manager.holds("CONTROL") && !manager.holds("SECRET"));
+}
+
+#[test]
+fn a_backout_queue_is_sealed_to() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager("QM", &["BACKOUT"]);
+    manager.define(Queue { backout_queue: "BACKOUT".into(), ..Queue::local("PAY.Q") });
+    manager.put("app", "PAY.Q", "SECRET").unwrap();
+    // As JMS requeues a poison message: with a get and a put of its own.
+    let client = manager.connect("app");
+    let poison = client.receive(open(&client, "PAY.Q", "").unwrap(), defaults::MD, gmo(0)).unwrap();
+    client.send(Target::queue("BACKOUT"), poison.md, &[], &poison.data).unwrap();
+    assert!(!manager.holds("SECRET"));
+    let mover = manager.connect("mover");
+    let stored = mover.receive_from(Target::queue("BACKOUT"), 0).unwrap();
+    mover.send(Target::queue("PAY.Q"), stored.md, &[], &stored.data).unwrap();
+    assert_eq!(manager.get("app", "PAY.Q").unwrap(), "SECRET");
+}
+
+#[test]
+fn without_a_quarantine_queue_a_message_stays_or_is_spooled_and_gets_there_later() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager_with(
+        "QM",
+        Config { exit: Some(site.stanza()), ..Config::default() },
+        &["PAY.Q"],
+    );
+    manager.put("app", "PAY.Q", "SECRET 1").unwrap();
+    manager.plant("PAY.Q", text_md(), b"unsealed, and removed");
+    plant_damaged(&manager, "PAY.Q");
+    manager.put("app", "PAY.Q", "SECRET 2").unwrap();
+    let client = manager.connect("app");
+    let hobj = open(&client, "PAY.Q", "").unwrap();
+    let expected = [
+        Ok("SECRET 1".into()),
+        Err(SECURITY_ERROR),
+        Err(SECURITY_ERROR),
+        Ok("SECRET 2".into()),
+        Err(NO_MESSAGE),
+    ];
+    assert_eq!(expected.each_ref().map(|_| next(&client, hobj)), expected);
+    let status = site.run(&["status"]);
+    assert!(
+        status.status == 1 && status.stdout.contains("In the spool: 1 for MQSEAL.QUARANTINE"),
+        "{status:?}"
+    );
+    assert!(
+        manager.depth("PAY.Q") == 1
+            && files_holding(&site.dir().join("audit"), "unsealed, and").is_empty()
+    );
+
+    for room in 1..=2 {
+        manager.define(Queue { max_depth: room, ..Queue::local(QUARANTINE) });
+        eventually(|| next(&client, hobj).is_err() && manager.depth(QUARANTINE) == room);
+    }
+    assert_eq!((manager.depth("PAY.Q"), site.run(&["status"]).status), (0, 0));
+}
+
+#[test]
+fn a_quarantine_in_a_unit_of_work_is_backed_out_with_it() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager("QM", &["PAY.Q"]);
+    manager.put("app", "PAY.Q", "first").unwrap();
+    plant_damaged(&manager, "PAY.Q");
+    let client = manager.connect("app");
+    let hobj = open(&client, "PAY.Q", "").unwrap();
+    let get = || client.receive(hobj, defaults::MD, gmo(mq::MQGMO_SYNCPOINT)).map(drop);
+    assert_eq!([get(), get()], [Ok(()), Err(SECURITY_ERROR)]);
+    client.back_out().unwrap();
+    assert_eq!((manager.depth("PAY.Q"), manager.depth(QUARANTINE)), (2, 0));
+    assert_eq!([get(), get()], [Ok(()), Err(SECURITY_ERROR)]);
+    client.commit().unwrap();
+    assert_eq!((manager.depth("PAY.Q"), manager.depth(QUARANTINE)), (0, 1));
+}
