@@ -1,1 +1,10 @@
-//! End-to-end tests: audit.
+//! The scan and the trail, through the installed command.
+
+mod page;
+mod scan;
+mod trail;
+
+const RULES: &str = "[[protect]]\nname = 'pay'\nqueues = ['PAY.*']\nallow.get = ['user:app']\n";
+
+/// A name that is markup, a terminal's command, a forged log line and a formula.
+const HOSTILE: &str = "<script>document.title='run'<_script>\"\u{1b}[2J\n|=x]";

@@ -12,18 +12,24 @@ pub const TEXTS: [&str; 7] =
     ["secret-alpha", "secret-beta", "secret_100%", "it's", "zürich <&>", "7", ""];
 
 /// A source of selectors and properties.
-pub struct Generator(fastrand::Rng);
+pub struct Generator(fastrand::Rng, Vec<String>);
 
 impl Generator {
     /// The same seed gives the same sequence.
     pub fn new(seed: u64) -> Self {
-        Self(fastrand::Rng::with_seed(seed))
+        Self(fastrand::Rng::with_seed(seed), Vec::new())
     }
 
     /// A valid JMS selector over [`NAMES`].
     pub fn selector(&mut self) -> String {
         let depth = self.0.u32(0..4);
+        self.1.clear();
         self.condition(depth)
+    }
+
+    /// The tests that the last selector joins with AND, OR and NOT.
+    pub fn predicates(&self) -> &[String] {
+        &self.1
     }
 
     /// Some of [`NAMES`], mostly with the type that selectors expect of each.
@@ -75,6 +81,12 @@ impl Generator {
     }
 
     fn predicate(&mut self) -> String {
+        let predicate = self.any_predicate();
+        self.1.push(predicate.clone());
+        predicate
+    }
+
+    fn any_predicate(&mut self) -> String {
         let (text, number) = (self.name(0..2), self.name(2..5));
         let not = self.pick(&["", "", "NOT "]);
         let equality = self.pick(&["=", "=", "<>"]);

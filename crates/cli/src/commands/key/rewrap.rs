@@ -64,11 +64,7 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
 
 /// The brokers that could read the old master's secret must be able to read the new one.
 fn share_like(file: &Path, old: &Master) -> std::io::Result<()> {
-    let (Master::File(secret)
-    | Master::Passphrase(secret)
-    | Master::Pkcs11 { pin_file: secret, .. }
-    | Master::Vault { token_file: secret, .. }) = old;
-    let old = secret.metadata()?;
+    let old = old.secret_file().metadata()?;
     chown(file, Some(old.uid()), Some(old.gid()))?;
     std::fs::set_permissions(file, old.permissions())
 }

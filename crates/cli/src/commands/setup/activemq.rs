@@ -35,8 +35,8 @@ pub fn run(_: Args, context: &Context) -> anyhow::Result<Status> {
     say("Readers are the broker's authenticated users and groups, and need no new authority.\n")?;
     say(ROLLOUT)?;
     say(
-        "  Then start the broker once with <property name=\"uninstall\" value=\"true\"/> in the bean,",
+        "Then let durable subscribers catch up, start the broker once with this in the bean, and remove it:",
     )?;
-    say("  which gives durable subscriptions their own selectors back, and remove the bean.")?;
+    say("  <property name=\"uninstall\" value=\"true\"/>")?;
     Ok(Status::Fine)
 }
