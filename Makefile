@@ -1,29 +1,59 @@
 PREFIX ?= /usr/local
 PROFILE ?= release
 CARGO ?= cargo
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+# AWS-LC's AES-GCM needs a C compiler. FEATURES= builds with the portable one.
+FEATURES ?= $(if $(filter dev,$(PROFILE)),,mqseal-envelope/aws-lc)
 
-# The parts under ffi/ and crates/ add their own install steps to PARTS.
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 DEST = $(DESTDIR)$(PREFIX)
+PACKAGES ?= target/packages
+# The parts under ffi/ and crates/ add their own install steps.
 PARTS :=
 
-.PHONY: build install stage test lint
+.PHONY: build install stage demo test lint soak bench package
+# The tests' crates are built too under dev, so that `cargo test` finds the same features.
 build:
-	$(CARGO) build --profile $(PROFILE) --workspace $(if $(filter dev,$(PROFILE)),,--exclude mqseal-tests --exclude mqseal-benches)
+	$(CARGO) build --locked --profile $(PROFILE) --workspace --features "$(FEATURES)" \
+		$(if $(filter dev,$(PROFILE)),,--exclude mqseal-tests --exclude mqseal-benches)
 
 include $(wildcard crates/*/install.mk ffi/*/install.mk)
 
 install: build $(PARTS)
-	install -D -m 755 $(BUILT)/mqseal "$(DEST)/bin/mqseal"
 
 # The installation that the end-to-end tests run.
 stage:
 	$(MAKE) install PROFILE=dev PREFIX="$(CURDIR)/target/stage" DESTDIR=
 
-test: stage
-	$(CARGO) test --workspace
+demo:
+	$(CARGO) run --locked --quiet --package mqseal -- demo
+
+# Without ActiveMQ the plugin is not built, and its tests say that they were skipped.
+test:
+	-bash tests/tools/activemq.sh >/dev/null
+	$(MAKE) stage
+	$(CARGO) test --locked --workspace
+	$(CARGO) test --locked --package mqseal-envelope --features aws-lc
 
 lint:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --all-targets -- -D warnings
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+	bash tests/tools/lint.sh
+
+soak bench: export MQSEAL_TEST_PREFIX = $(CURDIR)/target/release-stage
+soak:
+	$(MAKE) install PREFIX="$$MQSEAL_TEST_PREFIX" DESTDIR=
+	MQSEAL_KILLS=100 MQSEAL_SCALE=100 MQSEAL_ROUNDS=10 $(CARGO) test --locked --workspace \
+		--test ibmmq --test activemq -- kill_9 stay_flat differential --nocapture
+
+bench:
+	$(MAKE) install PREFIX="$$MQSEAL_TEST_PREFIX" DESTDIR=
+	$(CARGO) bench --locked --package mqseal-benches --bench exit
+	$(CARGO) bench --locked --package mqseal-benches --bench table -- $(ROWS)
+
+package:
+	rm -rf "$(PACKAGES)/root"
+	$(MAKE) install PREFIX=/usr DESTDIR="$(PACKAGES)/root"
+	packaging/build.sh "$(PACKAGES)" $(VERSION)

@@ -56,10 +56,15 @@ impl Site {
 
     /// A broker with the installed plugin, not yet started.
     pub fn broker(&self, name: &str) -> Broker {
+        self.broker_with(name, &installed("lib/mqseal/activemq"))
+    }
+
+    /// The same, with the plugin's files from another folder.
+    pub fn broker_with(&self, name: &str, plugin: &Path) -> Broker {
         let dir = self.dir().join(name);
         fs::create_dir_all(dir.join("conf")).unwrap();
         fs::create_dir_all(dir.join("lib")).unwrap();
-        for file in fs::read_dir(installed("lib/mqseal/activemq")).unwrap().flatten() {
+        for file in fs::read_dir(plugin).unwrap().flatten() {
             fs::copy(file.path(), dir.join("lib").join(file.file_name())).unwrap();
         }
         let sockets = [0; 2].map(|_| TcpListener::bind("127.0.0.1:0").unwrap());

@@ -5,6 +5,7 @@ mod demo;
 mod init;
 mod inspect;
 mod key;
+mod manual;
 mod policy;
 mod recover;
 mod sandbox;
@@ -35,6 +36,11 @@ pub enum Command {
     Status(status::Args),
     /// Scan a disk for readable data; query and verify the trail
     Audit(audit::Args),
+    /// Print completions for a shell
+    Completions(manual::Args),
+    /// Print the manual page
+    #[command(hide = true)]
+    Man,
 }
 
 impl Command {
@@ -50,6 +56,8 @@ impl Command {
             Self::Recover(args) => recover::run(args, context),
             Self::Status(args) => status::run(args, context),
             Self::Audit(args) => audit::run(args, context),
+            Self::Completions(args) => manual::completions(&args),
+            Self::Man => manual::man(),
         }
     }
 }

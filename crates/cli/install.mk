@@ -1,0 +1,13 @@
+PARTS += install-command
+.PHONY: install-command
+install-command: build
+	install -D -m 755 $(BUILT)/mqseal "$(DEST)/bin/mqseal"
+	cd "$(DEST)" && install -d share/man/man1 share/bash-completion/completions \
+		share/zsh/site-functions share/fish/vendor_completions.d
+	$(BUILT)/mqseal man > "$(DEST)/share/man/man1/mqseal.1"
+	$(BUILT)/mqseal completions bash > "$(DEST)/share/bash-completion/completions/mqseal"
+	$(BUILT)/mqseal completions zsh > "$(DEST)/share/zsh/site-functions/_mqseal"
+	$(BUILT)/mqseal completions fish > "$(DEST)/share/fish/vendor_completions.d/mqseal.fish"
+	install -D -m 644 -t "$(DEST)/share/doc/mqseal" README.md LICENSE
+	install -D -m 644 -t "$(DEST)/share/doc/mqseal/docs" docs/*.md
+	install -D -m 644 -t "$(DEST)/share/doc/mqseal/policies" policies/*.toml
