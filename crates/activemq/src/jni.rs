@@ -31,9 +31,11 @@ struct Part(*mut JNIEnv, jbyteArray, jint, jint);
 
 impl Part {
     unsafe fn whole(env: *mut JNIEnv, array: jbyteArray) -> Self {
-        // SAFETY: the array is live.
-        let length =
-            if array.is_null() { 0 } else { unsafe { ((**env).v1_1.GetArrayLength)(env, array) } };
+        let length = match array.is_null() {
+            true => 0,
+            // SAFETY: the array is live.
+            false => unsafe { ((**env).v1_1.GetArrayLength)(env, array) },
+        };
         Self(env, array, 0, length)
     }
 

@@ -81,7 +81,7 @@ impl Connection {
     }
 
     /// Takes up a changed policy or keyring, and says whether there was one.
-    #[inline]
+    #[inline(always)]
     pub fn refresh(&mut self) -> bool {
         self.lease.interceptor().refresh(&mut self.view)
     }
@@ -99,7 +99,7 @@ impl Connection {
     }
 
     /// A handle's record, brought up to date with the current view.
-    #[inline]
+    #[inline(always)]
     pub fn object(&mut self, hobj: Hobj) -> Option<(&View, &mut Site, &mut Object)> {
         let object = self.objects.get_mut(&hobj)?;
         if object.generation != self.view.generation() {

@@ -31,6 +31,7 @@ impl Lease {
         Some(Self(loaded))
     }
 
+    #[inline]
     pub fn interceptor(&self) -> &Interceptor {
         &self.0.interceptor
     }

@@ -76,17 +76,23 @@ impl Interceptor {
     #[inline]
     fn check_if_due(&self) {
         let (now, due) = (ticks(), self.next_check.load(Ordering::Relaxed));
+        if now >= due {
+            self.claim_check(now, due);
+        }
+    }
+
+    #[cold]
+    fn claim_check(&self, now: u64, due: u64) {
         let claim =
             |next| self.next_check.compare_exchange(due, next, Ordering::AcqRel, Ordering::Relaxed);
         // The callers that lose the claim wait for nothing, unless the process was idle:
         // then the view they hold may be hours old, and each looks for itself.
-        if now >= due && (now >= due + CHECK_INTERVAL || claim(now + CHECK_INTERVAL).is_ok()) {
+        if now >= due + CHECK_INTERVAL || claim(now + CHECK_INTERVAL).is_ok() {
             self.check();
             let _ = claim(ticks() + CHECK_INTERVAL);
         }
     }
 
-    #[cold]
     fn check(&self) {
         let current = self.current.load_full();
         let stamp = Stamp::of(&self.path);

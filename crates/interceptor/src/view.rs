@@ -29,6 +29,7 @@ pub struct View {
 
 impl View {
     /// Grows whenever the policy or the keyring changes.
+    #[inline]
     pub fn generation(&self) -> u64 {
         self.generation
     }

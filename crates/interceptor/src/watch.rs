@@ -6,9 +6,10 @@ use std::path::Path;
 use rustix::time::{ClockId, clock_gettime};
 
 /// Milliseconds on a clock that never goes back, read without a system call.
+#[inline]
 pub(crate) fn ticks() -> u64 {
     let now = clock_gettime(ClockId::MonotonicCoarse);
-    now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
+    now.tv_sec as u64 * 1000 + u64::from(now.tv_nsec as u32 / 1_000_000)
 }
 
 /// Differs after a file is written, replaced, removed or given other permissions.

@@ -58,11 +58,13 @@ pub struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     /// Starts at `data`, which `shape` describes.
+    #[inline]
     pub fn new(shape: Shape, data: &'a [u8]) -> Self {
         Self { data, offset: 0, shape: shape.with_format(field::normalised(shape.format)) }
     }
 
     /// Walks past the remaining headers.
+    #[inline]
     pub fn payload(mut self) -> Payload {
         self.by_ref().for_each(drop);
         Payload { offset: self.offset, shape: self.shape, malformed: Kind::of(self.shape.format) }
@@ -72,8 +74,14 @@ impl<'a> Chain<'a> {
 impl Iterator for Chain<'_> {
     type Item = Header;
 
+    #[inline]
     fn next(&mut self) -> Option<Header> {
-        let kind = Kind::of(self.shape.format)?;
+        self.step(Kind::of(self.shape.format)?)
+    }
+}
+
+impl Chain<'_> {
+    fn step(&mut self, kind: Kind) -> Option<Header> {
         let length = kind.measure(Wire::of(self.shape), self.data.get(self.offset..)?)?;
         let range = self.offset..self.offset + length;
         let mut header = Header { kind, range, own: self.shape, following: self.shape };
@@ -132,6 +140,7 @@ pub fn resolve_inherited(shape: Shape, data: &mut [u8]) {
 
 impl Kind {
     /// The header that a normalised format name announces.
+    #[inline]
     pub fn of(name: [u8; 8]) -> Option<Self> {
         Some(match name {
             format::XQH => Self::Xqh,

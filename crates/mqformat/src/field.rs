@@ -27,18 +27,27 @@ pub fn trimmed(bytes: &[u8]) -> &[u8] {
 }
 
 /// The field with blanks in place of a NUL and all after it.
+#[inline]
 pub fn normalised<const N: usize>(mut bytes: [u8; N]) -> [u8; N] {
-    let end = trimmed(&bytes).len();
-    bytes[end..].fill(b' ');
+    if bytes.iter().fold(false, |any, &byte| any | (byte == 0)) {
+        let end = trimmed(&bytes).len();
+        bytes[end..].fill(b' ');
+    }
     bytes
 }
 
 /// A field's bytes, unchanged.
+#[inline]
 pub fn bytes<const N: usize>(field: [MQCHAR; N]) -> [u8; N] {
-    field.map(|c| c as u8)
+    let mut bytes = [0; N];
+    bytes.iter_mut().zip(field).for_each(|(byte, c)| *byte = c as u8);
+    bytes
 }
 
 /// The field that holds these bytes.
+#[inline]
 pub fn chars<const N: usize>(bytes: [u8; N]) -> [MQCHAR; N] {
-    bytes.map(|byte| byte as MQCHAR)
+    let mut field = [0; N];
+    field.iter_mut().zip(bytes).for_each(|(c, byte)| *c = byte as MQCHAR);
+    field
 }

@@ -164,6 +164,7 @@ pub fn deliver<'a>(
         matches!(folder::split_name(&property.name).0, "mcd" | "jms" | "usr" | "mqext")
     };
     let (message, properties) = match request.form()? {
+        _ if data.is_empty() && by_handle.is_empty() => (unchanged(shape, data), Vec::new()),
         Form::Handle => (strip(shape, data), read(shape, data, by_handle)),
         Form::AsSent if request.has_handle => (unchanged(shape, data), by_handle.to_vec()),
         Form::AsSent => (unchanged(shape, data), Vec::new()),

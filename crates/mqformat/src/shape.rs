@@ -48,11 +48,13 @@ impl Shape {
     }
 
     /// What `md` says, with its format normalised.
+    #[inline]
     pub fn of(md: &MQMD) -> Self {
         Self::new(field::normalised(field::bytes(md.Format)), md.Encoding, md.CodedCharSetId)
     }
 
     /// Makes `md` say this.
+    #[inline]
     pub fn apply(self, md: &mut MQMD) {
         md.Format = field::chars(self.format);
         md.Encoding = self.encoding;

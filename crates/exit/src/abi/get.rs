@@ -8,7 +8,7 @@ use mqseal_interceptor::Receipt;
 use mqseal_mqformat::{Shape, defaults, descriptor};
 use mqseal_mqi::{Hobj, Reason, Status, raw};
 
-use super::{Entry, Long, Pending, enter};
+use super::{Entry, Long, Pending, enter, is_awaited};
 use crate::connection::Connection;
 use crate::read::{Answer, Ask, Attempt, Found, Out, Patience};
 
@@ -57,8 +57,9 @@ pub(super) struct Watch {
     wanted: (i32, i32),
 }
 
+/// Defines one of the three functions, of which only the one that `starts` a get always has work.
 macro_rules! get_exit {
-    ($name:ident, |$entry:ident, $hobj:ident, $slots:ident| $body:expr) => {
+    ($name:ident, $starts:literal, |$entry:ident, $hobj:ident, $slots:ident| $body:expr) => {
         pub(super) unsafe extern "C" fn $name(
             parameters: *mut MQAXP,
             context: *mut MQAXC,
@@ -75,14 +76,16 @@ macro_rules! get_exit {
             let $slots = Slots { md, gmo, room, buffer, length };
             // SAFETY: by the exit function's contract.
             unsafe {
-                let $hobj = *hobj;
-                enter((parameters, context, hconn), (code, reason), |$entry| $body);
+                if $starts || is_awaited(parameters) {
+                    let $hobj = *hobj;
+                    enter((parameters, context, hconn), (code, reason), |$entry| $body);
+                }
             }
         }
     };
 }
 
-get_exit!(before_get, |entry, hobj, slots| {
+get_exit!(before_get, true, |entry, hobj, slots| {
     entry.state.watch = None;
     let Some((view, _, object)) = entry.begin().object(hobj) else { return Ok(()) };
     if !object.gets_pass {
@@ -99,7 +102,7 @@ get_exit!(before_get, |entry, hobj, slots| {
     Ok(())
 });
 
-get_exit!(before_conversion, |entry, _hobj, slots| {
+get_exit!(before_conversion, false, |entry, _hobj, slots| {
     if let Some(Pending::Get(mut getting)) = entry.take() {
         if entry.status() == Status::OK && *slots.buffer == getting.buffer.as_mut_ptr().cast() {
             getting.open_for_conversion(&mut entry.state.connection);
@@ -112,7 +115,7 @@ get_exit!(before_conversion, |entry, _hobj, slots| {
     Ok(())
 });
 
-get_exit!(after_get, |entry, _hobj, slots| {
+get_exit!(after_get, false, |entry, _hobj, slots| {
     if let Some(Pending::Get(getting)) = entry.take() {
         return finish(entry, getting, slots);
     }

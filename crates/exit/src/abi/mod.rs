@@ -17,6 +17,7 @@ mod put;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once, PoisonError};
 
 use libmqm_sys::exits::{self as x, MQAXC, MQAXP};
@@ -38,7 +39,13 @@ thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// What MQAXP.ExitUserArea points to, behind a lock.
+/// What MQAXP.ExitUserArea points to.
+struct Area {
+    state: Mutex<State>,
+    /// Some after exit has work to do. While none has, they need not take the lock.
+    awaited: AtomicBool,
+}
+
 struct State {
     connection: Connection,
     /// The calls that are between their before and after exits, by thread.
@@ -99,7 +106,7 @@ pub unsafe extern "C" fn MqsealInit(
     }
 }
 
-unsafe fn start(parameters: *mut MQAXP) -> Option<Box<Mutex<State>>> {
+unsafe fn start(parameters: *mut MQAXP) -> Option<Box<Area>> {
     // SAFETY: MQAXP is valid, and each of its versions has these fields.
     let (table, data, manager) =
         unsafe { ((*parameters).Hconfig, (*parameters).ExitData, (*parameters).QMgrName) };
@@ -145,12 +152,8 @@ unsafe fn start(parameters: *mut MQAXP) -> Option<Box<Mutex<State>>> {
     // SAFETY: MQ keeps the table for as long as it calls the exit.
     let mqi = unsafe { Mqi::new(table, mq::MQHC_UNUSABLE_HCONN) };
     let connection = Connection::new(lease, mqi, field::text(&manager));
-    Some(Box::new(Mutex::new(State {
-        connection,
-        pending: Vec::new(),
-        watch: None,
-        delivered: Vec::new(),
-    })))
+    let state = State { connection, pending: Vec::new(), watch: None, delivered: Vec::new() };
+    Some(Box::new(Area { state: Mutex::new(state), awaited: AtomicBool::new(false) }))
 }
 
 extern "C" fn close_trails() {
@@ -196,7 +199,7 @@ unsafe extern "C" fn terminate(
     }
 }
 
-unsafe fn user_area(parameters: *mut MQAXP) -> *mut *mut Mutex<State> {
+unsafe fn user_area(parameters: *mut MQAXP) -> *mut *mut Area {
     // SAFETY: MQAXP is valid, and its area has 16 bytes.
     unsafe { (&raw mut (*parameters).ExitUserArea).cast() }
 }
@@ -209,33 +212,49 @@ unsafe fn enter(
     body: impl FnOnce(&mut Entry<'_>) -> Result<(), Reason>,
 ) {
     // SAFETY: the area holds the box that `MqsealInit` made, which lives until TERM.
-    let Some(state) = (unsafe { user_area(parameters).read_unaligned().as_ref() }) else { return };
-    INSIDE.with(|inside| {
-        if inside.replace(true) {
-            return;
-        }
-        let state = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: it is null, or the address of the call's Hconn.
-        if let Some(hconn) = unsafe { raw::load(hconn) } {
-            state.connection.site.mqi.hconn = hconn;
-        }
-        let thread = std::ptr::from_ref(inside).addr();
-        let mut entry = Entry { state, thread, parameters, context, code, reason };
-        let result = catch_unwind(AssertUnwindSafe(|| body(&mut entry)));
-        if let Err(reason) = result.unwrap_or(Err(mq::MQRC_UNEXPECTED_ERROR)) {
-            entry.answer(Status::failed(reason));
-        }
-        inside.set(false);
-    });
+    let Some(area) = (unsafe { user_area(parameters).read_unaligned().as_ref() }) else { return };
+    // SAFETY: a thread's own cell, which has no destructor, outlives any call on that thread.
+    let inside = unsafe { &*INSIDE.with(std::ptr::from_ref) };
+    if inside.replace(true) {
+        return;
+    }
+    let state = &mut *area.state.lock().unwrap_or_else(PoisonError::into_inner);
+    if !hconn.is_null() {
+        // SAFETY: it is the address of the call's Hconn.
+        state.connection.site.mqi.hconn = unsafe { hconn.read_unaligned() };
+    }
+    let thread = std::ptr::from_ref(inside).addr();
+    let mut entry = Entry { state, thread, parameters, context, code, reason };
+    let result = catch_unwind(AssertUnwindSafe(|| body(&mut entry)));
+    if let Err(reason) = result.unwrap_or(Err(mq::MQRC_UNEXPECTED_ERROR)) {
+        entry.answer(Status::failed(reason));
+    }
+    area.awaited.store(!state.pending.is_empty() || state.watch.is_some(), Ordering::Relaxed);
+    inside.set(false);
+}
+
+/// Whether a call's before exit has left anything for its later ones.
+#[inline(always)]
+unsafe fn is_awaited(parameters: *mut MQAXP) -> bool {
+    // SAFETY: as in `enter`. The before exit ran on this thread, so its store is seen.
+    let area = unsafe { user_area(parameters).read_unaligned().as_ref() };
+    area.is_some_and(|area| area.awaited.load(Ordering::Relaxed))
 }
 
 impl Entry<'_> {
     /// Starts a before exit. A call of this thread's whose after exit never came is forgotten.
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self) -> &mut Connection {
-        drop(self.take());
+        if !self.state.pending.is_empty() {
+            self.forget();
+        }
         self.state.connection.refresh();
         &mut self.state.connection
+    }
+
+    #[cold]
+    fn forget(&mut self) {
+        self.take();
     }
 
     fn hold(&mut self, pending: Pending) {

@@ -10,7 +10,7 @@ use mqseal_mqformat::{Kind, defaults, field};
 use mqseal_mqi::{Hobj, Reason, Target, raw};
 use mqseal_policy::Verb;
 
-use super::{Long, Pending, enter};
+use super::{Long, Pending, enter, is_awaited};
 use crate::connection::{Object, Site};
 use crate::cover::Place;
 use crate::put::{Admitted, Put, note_failure};
@@ -177,6 +177,9 @@ pub(super) unsafe extern "C" fn after_put(
 ) {
     // SAFETY: by the exit function's contract.
     unsafe {
+        if !is_awaited(parameters) {
+            return;
+        }
         enter((parameters, context, hconn), (code, reason), |entry| {
             if let Some(Pending::Put(putting)) = entry.take() {
                 finish(entry, putting, Slots { md, pmo, length, data });

@@ -1,7 +1,6 @@
 //! The keyring through its Rust interface. tests/keys drives it through the command.
 
 mod damage;
-mod fixture;
 mod life;
 mod merge;
 
