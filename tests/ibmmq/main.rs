@@ -13,6 +13,7 @@ mod fixtures;
 mod host;
 mod messages;
 mod node;
+mod probe;
 mod selectors;
 mod topics;
 

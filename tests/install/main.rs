@@ -23,7 +23,12 @@ const FILES: [&str; 11] = [
 ];
 
 fn shell(script: &str, dir: &Path) -> String {
-    succeeds(Command::new("bash").args(["-euo", "pipefail", "-c", script]).env("CHECKOUT", root()).current_dir(dir))
+    succeeds(
+        Command::new("bash")
+            .args(["-euo", "pipefail", "-c", script])
+            .env("CHECKOUT", root())
+            .current_dir(dir),
+    )
 }
 
 #[test]
@@ -39,9 +44,15 @@ fn each_package_protects_a_real_broker_from_outside_the_checkout() {
         installed("").display()
     );
     shell(&script, site.dir());
-    for (name, prefix) in [("from-tar", site.dir().join("tar")), ("from-deb", site.dir().join("deb/usr"))] {
+    for (name, prefix) in
+        [("from-tar", site.dir().join("tar")), ("from-deb", site.dir().join("deb/usr"))]
+    {
         assert_eq!(FILES.iter().find(|file| !prefix.join(file).is_file()), None);
-        let setup = succeeds(Command::new(prefix.join("bin/mqseal")).args(["setup", "activemq", "--json", "--policy"]).arg(site.policy()));
+        let setup = succeeds(
+            Command::new(prefix.join("bin/mqseal"))
+                .args(["setup", "activemq", "--json", "--policy"])
+                .arg(site.policy()),
+        );
         let setup: serde_json::Value = serde_json::from_str(&setup).unwrap();
         let plugin = Path::new(setup["files"].as_str().unwrap());
         assert!(plugin.starts_with(&prefix));
@@ -78,11 +89,21 @@ fn the_libraries_need_only_the_c_runtime_and_export_only_their_entry_points() {
     ];
     let built = |name: &str| !name.contains("activemq") || mqseal_tests::tool("activemq").is_some();
     for (name, prefixes) in libraries.into_iter().filter(|(name, _)| built(name)) {
-        let exports = succeeds(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(installed(name)));
-        assert!(!exports.is_empty() && exports.lines().all(|it| prefixes.iter().any(|prefix| it.starts_with(prefix))), "{name}: {exports}");
+        let exports =
+            succeeds(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(installed(name)));
+        assert!(
+            !exports.is_empty()
+                && exports.lines().all(|it| prefixes.iter().any(|prefix| it.starts_with(prefix))),
+            "{name}: {exports}"
+        );
         let dynamic = succeeds(Command::new("readelf").arg("-d").arg(installed(name)));
         let mut needed = dynamic.lines().filter(|line| line.contains("NEEDED"));
-        assert!(needed.all(|line| ["[libc.so", "[libm.so", "[libgcc_s.so", "[ld-linux"].iter().any(|it| line.contains(it))), "{dynamic}");
+        assert!(
+            needed.all(|line| ["[libc.so", "[libm.so", "[libgcc_s.so", "[ld-linux"]
+                .iter()
+                .any(|it| line.contains(it))),
+            "{dynamic}"
+        );
     }
 }
 

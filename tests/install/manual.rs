@@ -6,11 +6,14 @@ use mqseal_tests::{doc_commands, installed, root, succeeds};
 
 #[test]
 fn the_commands_on_each_page_work() {
-    let pages = std::fs::read_dir(root().join("docs")).unwrap().map(|page| format!("docs/{}", page.unwrap().file_name().display()));
+    let pages = std::fs::read_dir(root().join("docs"))
+        .unwrap()
+        .map(|page| format!("docs/{}", page.unwrap().file_name().display()));
     let mut ran = 0;
     for page in pages.chain(["README.md".into()]) {
         // The README's first block is `make demo` and `make test`, which other tests stand for.
-        let blocks: Vec<_> = doc_commands(&page).into_iter().filter(|block| !block.contains("make test")).collect();
+        let blocks: Vec<_> =
+            doc_commands(&page).into_iter().filter(|block| !block.contains("make test")).collect();
         if page.ends_with("c-abi.md") && mqseal_tests::tool("valgrind").is_none() {
             continue;
         }
@@ -30,7 +33,11 @@ fn every_link_between_pages_leads_somewhere() {
     for page in pages.chain([root().join("README.md")]) {
         let text = std::fs::read_to_string(&page).unwrap();
         for link in text.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap()) {
-            assert!(link.contains("://") || page.parent().unwrap().join(link).exists(), "{link} in {}", page.display());
+            assert!(
+                link.contains("://") || page.parent().unwrap().join(link).exists(),
+                "{link} in {}",
+                page.display()
+            );
         }
     }
 }

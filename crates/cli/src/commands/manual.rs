@@ -32,7 +32,10 @@ pub fn man() -> anyhow::Result<Status> {
     writeln!(out, ".SH COMMANDS")?;
     describe(&mut command, "mqseal", out)?;
     writeln!(out, ".SH EXIT STATUS")?;
-    writeln!(out, "0 fine, 1 a finding or a refusal, 2 wrong usage or configuration, 3 inconclusive.")?;
+    writeln!(
+        out,
+        "0 fine, 1 a finding or a refusal, 2 wrong usage or configuration, 3 inconclusive."
+    )?;
     writeln!(out, ".SH SEE ALSO\nThe manual, in share/doc/mqseal under the same prefix.")?;
     Ok(Status::Fine)
 }
@@ -44,7 +47,8 @@ fn describe(parent: &mut clap::Command, path: &str, out: &mut impl Write) -> std
             describe(command, &path, out)?;
             continue;
         }
-        let help = command.clone().bin_name(&path).disable_help_flag(true).render_help().to_string();
+        let help =
+            command.clone().bin_name(&path).disable_help_flag(true).render_help().to_string();
         writeln!(out, ".SS {path}\n.nf")?;
         for line in help.lines() {
             writeln!(out, "\\&{}", line.replace('\\', "\\e").replace('-', "\\-"))?;
