@@ -15,13 +15,21 @@ fn main() {
     let mut group = criterion.benchmark_group("put and get");
     for (size, name) in SIZES {
         group.throughput(Throughput::Bytes(size as u64));
-        let exits = [("no exit", None), ("exit", Some(quiet.stanza())), ("exit, audited", Some(audited.stanza()))];
+        let exits = [
+            ("no exit", None),
+            ("exit", Some(quiet.stanza())),
+            ("exit, audited", Some(audited.stanza())),
+        ];
         for (label, exit) in exits {
             let mut program = Loop::new(&sandbox(exit, "PAY.Q"), "PAY.Q", size, 4096);
-            group.bench_function(BenchmarkId::new(label, name), |timer| timer.iter(|| program.round_trip()));
+            group.bench_function(BenchmarkId::new(label, name), |timer| {
+                timer.iter(|| program.round_trip())
+            });
         }
         let mut bare = OpenSsl::new(size).expect("OpenSSL 3 is installed");
-        group.bench_function(BenchmarkId::new("OpenSSL alone", name), |timer| timer.iter(|| bare.round_trip()));
+        group.bench_function(BenchmarkId::new("OpenSSL alone", name), |timer| {
+            timer.iter(|| bare.round_trip())
+        });
     }
     group.finish();
 }

@@ -12,7 +12,8 @@ use mqseal_tests::ibmmq::text_md;
 pub use openssl::OpenSsl;
 
 /// The sizes of message that are timed, with their names.
-pub const SIZES: [(usize, &str); 3] = [(1 << 10, "1 KiB"), (64 << 10, "64 KiB"), (4 << 20, "4 MiB")];
+pub const SIZES: [(usize, &str); 3] =
+    [(1 << 10, "1 KiB"), (64 << 10, "64 KiB"), (4 << 20, "4 MiB")];
 
 /// A site that covers `PAY.*`, and records each message or not.
 pub fn site(audited: bool, settings: &str) -> Site {
@@ -47,7 +48,8 @@ impl Loop {
 
     /// One put.
     pub fn put(&mut self) {
-        let status = self.client.put(self.hobj, &mut text_md(), &mut defaults::PMO.clone(), &self.data);
+        let status =
+            self.client.put(self.hobj, &mut text_md(), &mut defaults::PMO.clone(), &self.data);
         assert_eq!(status, Status::OK);
     }
 

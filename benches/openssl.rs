@@ -6,7 +6,8 @@ use std::ptr::{null, null_mut};
 use libloading::Library;
 
 type Context = *mut c_void;
-type Init = unsafe extern "C" fn(Context, *const c_void, *const c_void, *const u8, *const u8, i32) -> i32;
+type Init =
+    unsafe extern "C" fn(Context, *const c_void, *const c_void, *const u8, *const u8, i32) -> i32;
 type Update = unsafe extern "C" fn(Context, *mut u8, *mut i32, *const u8, i32) -> i32;
 type Final = unsafe extern "C" fn(Context, *mut u8, *mut i32) -> i32;
 type Control = unsafe extern "C" fn(Context, i32, i32, *mut u8) -> i32;
@@ -32,7 +33,8 @@ impl OpenSsl {
         unsafe {
             let library = Library::new("libcrypto.so.3")?;
             let new = *library.get::<unsafe extern "C" fn() -> Context>("EVP_CIPHER_CTX_new")?;
-            let cipher = library.get::<unsafe extern "C" fn() -> *const c_void>("EVP_aes_256_gcm")?();
+            let cipher =
+                library.get::<unsafe extern "C" fn() -> *const c_void>("EVP_aes_256_gcm")?();
             let calls: (Init, Update, Final, Control) = (
                 *library.get("EVP_CipherInit_ex")?,
                 *library.get("EVP_CipherUpdate")?,
@@ -44,7 +46,14 @@ impl OpenSsl {
                 calls.0(context, cipher, null(), [9; 32].as_ptr(), null(), seals);
                 context
             });
-            Ok(Self { calls, contexts, counter: 0, plain: vec![7; size], sealed: vec![0; size], _library: library })
+            Ok(Self {
+                calls,
+                contexts,
+                counter: 0,
+                plain: vec![7; size],
+                sealed: vec![0; size],
+                _library: library,
+            })
         }
     }
 
@@ -52,7 +61,8 @@ impl OpenSsl {
     pub fn round_trip(&mut self) {
         self.counter += 1;
         let ((init, update, finish, control), [opening, sealing]) = (self.calls, self.contexts);
-        let (nonce, size, mut length, mut tag) = (self.counter.to_le_bytes(), self.plain.len() as i32, 0, [0; 16]);
+        let (nonce, size, mut length, mut tag) =
+            (self.counter.to_le_bytes(), self.plain.len() as i32, 0, [0; 16]);
         // SAFETY: both buffers have `size` bytes, the nonce at least 12, and the tag 16.
         unsafe {
             init(sealing, null(), null(), null(), nonce.as_ptr(), 1);

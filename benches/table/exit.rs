@@ -26,34 +26,52 @@ pub fn run() {
 }
 
 fn added(site: &Site, (size, name): (usize, &str), slack: usize, how: &str, target: &str) {
-    let mut loops = [None, Some(site.stanza())].map(|exit| Loop::new(&sandbox(exit, "PAY.Q"), "PAY.Q", size, slack));
-    let (mut bare, calls) = (OpenSsl::new(size).expect("OpenSSL 3 is installed"), ((16 << 20) / size).min(3000));
+    let mut loops = [None, Some(site.stanza())]
+        .map(|exit| Loop::new(&sandbox(exit, "PAY.Q"), "PAY.Q", size, slack));
+    let (mut bare, calls) =
+        (OpenSsl::new(size).expect("OpenSSL 3 is installed"), ((16 << 20) / size).min(3000));
     let round = |_| {
         let [without, with] = loops.each_mut().map(|program| time(calls, || program.round_trip()));
         (with - without, time(calls, || bare.round_trip()))
     };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-    let (ours, theirs) = (median(rounds.iter().map(|it| it.0)) * 1e6, median(rounds.iter().map(|it| it.1)) * 1e6);
-    let measure = format!("Time that the exit adds to a put and a get of {name}{how}, over OpenSSL's");
-    ratio(&measure, rounds.iter().map(|it| it.0 / it.1), target, &format!("{ours:.1} µs and {theirs:.1} µs"));
+    let (ours, theirs) =
+        (median(rounds.iter().map(|it| it.0)) * 1e6, median(rounds.iter().map(|it| it.1)) * 1e6);
+    let measure =
+        format!("Time that the exit adds to a put and a get of {name}{how}, over OpenSSL's");
+    ratio(
+        &measure,
+        rounds.iter().map(|it| it.0 / it.1),
+        target,
+        &format!("{ours:.1} µs and {theirs:.1} µs"),
+    );
 }
 
 fn java() {
     let Some(mut clients) = Clients::start_with(&[]) else { return };
     for (size, name) in &SIZES[..2] {
-        let (mut bare, calls) = (OpenSsl::new(*size).expect("OpenSSL 3 is installed"), (32 << 20) / size);
+        let (mut bare, calls) =
+            (OpenSsl::new(*size).expect("OpenSSL 3 is installed"), (32 << 20) / size);
         let round = |_| {
-            let seconds: f64 = clients.run(&["jce", &size.to_string(), &calls.to_string()])[0].parse().expect("a time");
+            let seconds: f64 = clients.run(&["jce", &size.to_string(), &calls.to_string()])[0]
+                .parse()
+                .expect("a time");
             seconds / time(calls, || bare.round_trip())
         };
         let rounds = (0..2 * ROUNDS).map(round).collect::<Vec<_>>().split_off(ROUNDS);
-        ratio(&format!("Java's own AES-256-GCM on {name}, over OpenSSL's"), rounds, "", "a baseline");
+        ratio(
+            &format!("Java's own AES-256-GCM on {name}, over OpenSSL's"),
+            rounds,
+            "",
+            "a baseline",
+        );
     }
 }
 
 fn threads(site: &Site, how: &str) {
     let scaling = |exit: Option<mqseal_sandbox::Stanza>| {
-        let mut loops = [0; 2].map(|_| Loop::new(&sandbox(exit.clone(), "PAY.Q"), "PAY.Q", 1024, 4096));
+        let mut loops =
+            [0; 2].map(|_| Loop::new(&sandbox(exit.clone(), "PAY.Q"), "PAY.Q", 1024, 4096));
         let mut together = |threads: usize| {
             time(1, || {
                 std::thread::scope(|scope| {
@@ -66,7 +84,12 @@ fn threads(site: &Site, how: &str) {
         (0..ROUNDS).map(|_| 2.0 * together(1) / together(2)).collect::<Vec<_>>()
     };
     let beside = format!("{:.2} with no exit", median(scaling(None)));
-    ratio(&format!("Throughput of two threads over one{how}"), scaling(Some(site.stanza())), "at least 1.8", &beside);
+    ratio(
+        &format!("Throughput of two threads over one{how}"),
+        scaling(Some(site.stanza())),
+        "at least 1.8",
+        &beside,
+    );
 }
 
 fn connections(site: &Site) {
@@ -79,5 +102,10 @@ fn connections(site: &Site) {
     let loads = || site.records(&["--action", "load"]).len();
     let (before, seconds) = (loads(), time(2000, once));
     let result = format!("{} loads in 2,000", loads() - before);
-    count("Connect, put once and disconnect", &result, "no unwrap or parse", &format!("{:.0} µs each", seconds * 1e6));
+    count(
+        "Connect, put once and disconnect",
+        &result,
+        "no unwrap or parse",
+        &format!("{:.0} µs each", seconds * 1e6),
+    );
 }

@@ -22,7 +22,9 @@ fn main() {
         return counted::child(rest);
     }
     println!("\n| Measure | Result | Middle half | Target | Beside it |\n|---|---|---|---|---|");
-    for (_, run) in PARTS.iter().filter(|(name, _)| args.is_empty() || args.iter().any(|arg| arg == name)) {
+    for (_, run) in
+        PARTS.iter().filter(|(name, _)| args.is_empty() || args.iter().any(|arg| arg == name))
+    {
         run();
     }
 }
