@@ -13,7 +13,7 @@ name=mqseal-$version-$(uname -m)
 tar --create --gzip --file "$out/$name.tar.gz" --owner=0 --group=0 --sort=name \
   --directory "$root" --transform "s/^usr/$name/" usr
 
-glibc=$(find "$root" -type f -executable -exec readelf --version-info {} + 2>/dev/null |
+glibc=$(find "$root" -type f -executable ! -name '*.sh' -exec readelf --version-info {} + |
   grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
 install -d -m 755 "$root/DEBIAN"
 cat >"$root/DEBIAN/control" <<EOF

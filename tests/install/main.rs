@@ -40,7 +40,7 @@ fn each_package_protects_a_real_broker_from_outside_the_checkout() {
         "mkdir -p out/root tar deb; cp -r '{}' out/root/usr; \"$CHECKOUT/packaging/build.sh\" out 0.1.0
          tar -xzf out/*.tar.gz -C tar --strip-components 1
          mkdir -p deb/var/lib/dpkg/{{updates,info}}; touch deb/var/lib/dpkg/status
-         PATH=$PATH:/usr/sbin:/sbin dpkg --root deb --log deb/log --force-depends --force-not-root --install out/*.deb",
+         PATH=$PATH:/usr/sbin:/sbin dpkg --root \"$PWD/deb\" --log deb/log --force-depends --force-not-root --install out/*.deb",
         installed("").display()
     );
     shell(&script, site.dir());
