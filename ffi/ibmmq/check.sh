@@ -70,9 +70,12 @@ export MQSEAL_POLICY=$work/policy.toml
 mqseal init "$work" --queue SEALED --reader '*' >/dev/null
 restart "$(mqseal setup ibmmq | sed -n '/^ApiExitLocal:/,/Data=/p')"
 sleep 3
-round_trip() { echo "$3" | "$1" SEALED "$manager" && "$2" SEALED "$manager" | grep -q "<$3>"; }
-on_disk() { grep -rqa "$1" "$data/qmgrs/$manager" "$data/log/$manager"; }
-off_disk() { ! on_disk "$1"; }
+# shellcheck disable=SC2317 # These are called through held.
+{
+  round_trip() { echo "$3" | "$1" SEALED "$manager" && "$2" SEALED "$manager" | grep -q "<$3>"; }
+  on_disk() { grep -rqa "$1" "$data/qmgrs/$manager" "$data/log/$manager"; }
+  off_disk() { ! on_disk "$1"; }
+}
 printf '\nWith mqseal:\n'
 held "a message makes the round trip in bindings mode" round_trip amqsput amqsget SECRET-1
 held "and through a client channel" round_trip amqsputc amqsgetc SECRET-2

@@ -48,7 +48,7 @@ fuzz_target!(init: seed("headers", seeds()), |input: &[u8]| {
 });
 
 fn shape(name: u8, layout: u8) -> Shape {
-    let encoding = if layout % 2 == 0 { 546 } else { 273 };
+    let encoding = if layout.is_multiple_of(2) { 546 } else { 273 };
     Shape::new(pick(FORMATS, name), encoding, pick(CCSIDS, layout / 2))
 }
 
@@ -75,7 +75,7 @@ fn walk(shape: Shape, data: &[u8]) {
 }
 
 fn rewrite(shape: Shape, data: &[u8], how: u8) {
-    let _ = properties::check_put(shape, data, how % 2 == 0);
+    let _ = properties::check_put(shape, data, how.is_multiple_of(2));
     let found = properties::read(shape, data, &[]);
     if let Ok(encoded) = rfh2::encode(&found) {
         // Compared as text, since a NaN is not equal to itself.

@@ -56,7 +56,7 @@ impl Rotating {
 impl Exposure for Rotating {
     fn visibility(&self, name: &str) -> Visibility {
         match name.as_bytes() {
-            [letter @ b'a'..=b'k'] if (letter + self.0) % 3 == 0 => {
+            [letter @ b'a'..=b'k'] if (letter + self.0).is_multiple_of(3) => {
                 Visibility::Clear { marker: format!("mqseal.c{name}") }
             }
             [letter @ b'a'..=b'k'] if (letter + self.0) % 3 == 1 => {
