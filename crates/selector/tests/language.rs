@@ -189,9 +189,9 @@ fn everything_within_the_limits_fits_a_small_stack() {
             assert_eq!(Selector::parse(&text), Err(expected));
         }
     };
-    // This build is unoptimised, and its frames are several times a release build's.
+    // An unoptimised build's frames are several times larger.
     std::thread::Builder::new()
-        .stack_size(std::env::var("K").unwrap().parse::<usize>().unwrap() << 10)
+        .stack_size(if cfg!(debug_assertions) { 1 << 20 } else { 192 << 10 })
         .spawn(check)
         .unwrap()
         .join()
