@@ -115,11 +115,18 @@ fn a_kill_or_a_full_disk_at_any_point_leaves_a_keyring_that_opens() {
         &["key", "rewrap", "--to", "new.toml"],
         &["key", "sync"],
     ];
+    // A rewrap that got as far as its write has left the keyring under the new master key.
+    let finish_rewrap_and_undo_it = || {
+        site.run(commands[3]).ok();
+        let mut back = site.command(&["key", "rewrap", "--to", "policy.toml"]);
+        mqseal_tests::succeeds(back.env("MQSEAL_POLICY", site.dir().join("new.toml")));
+    };
     let started = std::time::Instant::now();
     site.run(commands[0]).ok();
     let (whole, mut cut_short) = (started.elapsed(), [0; 2]);
     for round in 0..120 {
-        let mut command = site.command(commands[round / 2 % commands.len()]);
+        let which = round / 2 % commands.len();
+        let mut command = site.command(commands[which]);
         command.stdout(Stdio::null()).stderr(Stdio::null());
         if round % 2 == 1 {
             let bytes = rng.u64(..fs::metadata(site.dir().join("keyring.json")).unwrap().len());
@@ -137,10 +144,13 @@ fn a_kill_or_a_full_disk_at_any_point_leaves_a_keyring_that_opens() {
         }
         let mut child = command.spawn().unwrap();
         if round % 2 == 0 {
-            std::thread::sleep(whole.mul_f64(rng.f64()));
+            std::thread::sleep(whole.mul_f64(1.5 * rng.f64()));
             child.kill().unwrap();
         }
         cut_short[round % 2] += usize::from(!child.wait().unwrap().success());
+        if which == 3 {
+            finish_rewrap_and_undo_it();
+        }
         assert_backlog_opens(&site);
     }
     assert!(cut_short.iter().all(|count| *count > 0), "{cut_short:?}");
