@@ -1,11 +1,12 @@
-//! Three real brokers side by side: with no plugin, with one that does nothing, and with mqseal.
+//! Four real brokers side by side: with no plugin, with one that does nothing, and with mqseal
+//! recording each message or not.
 
 use mqseal_tests::activemq::Clients;
 
 use crate::{median, ratio};
 
 const WARM_UP: usize = 4;
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 21;
 
 /// What is measured, then the mode, size, consumers and messages of a round, then the target.
 const CASES: [(&str, [&str; 4], &str); 6] = [
@@ -19,39 +20,43 @@ const CASES: [(&str, [&str; 4], &str); 6] = [
 
 pub fn run() {
     let Some(mut clients) = Clients::start_with(&[]) else { return };
-    let site = mqseal_benches::site(true, "");
+    let (site, quiet) = (mqseal_benches::site(true, ""), mqseal_benches::site(false, ""));
     // The logging plugin with nothing to log only passes each call on.
     let idle = "<loggingBrokerPlugin logConnectionEvents='false' logSessionEvents='false'/>";
-    let brokers = [("none", String::new()), ("idle", idle.into()), ("sealed", site.bean())].map(
-        |(name, plugin)| {
-            let mut broker = site.broker(name);
-            (broker.settings.first_plugins, broker.settings.java) = (plugin, Vec::new());
-            broker.start();
-            broker
-        },
-    );
+    let plugins = [
+        ("none", String::new()),
+        ("idle", idle.into()),
+        ("quiet", quiet.bean()),
+        ("audited", site.bean()),
+    ];
+    let brokers = plugins.map(|(name, plugin)| {
+        let mut broker = site.broker(name);
+        (broker.settings.first_plugins, broker.settings.java) = (plugin, Vec::new());
+        broker.start();
+        broker
+    });
     for (measure, case, target) in CASES {
         let mut round = |number: usize| {
-            let mut rates = [0.0; 3];
-            for which in (0..3).map(|turn| (turn + number) % 3) {
+            let mut rates = [0.0; 4];
+            for which in (0..4).map(|turn| (turn + number) % 4) {
                 let who = brokers[which].as_user("app");
-                rates[which] = clients.run(&[&["throughput", &who, "PAY.Q"], &case[..]].concat())
-                    [0]
-                .parse()
-                .expect("a rate");
+                let said = clients.run(&[&["throughput", &who, "PAY.Q"], &case[..]].concat());
+                rates[which] = said[0].parse().expect("a rate");
             }
             rates
         };
-        let rounds: Vec<[f64; 3]> =
+        let rounds: Vec<[f64; 4]> =
             (0..WARM_UP + ROUNDS).map(&mut round).collect::<Vec<_>>().split_off(WARM_UP);
-        let (plain, idle) =
-            (median(rounds.iter().map(|it| it[0])), median(rounds.iter().map(|it| it[1] / it[0])));
-        let beside =
-            format!("{plain:.0} a second with no plugin; {idle:.2} with one that does nothing");
-        let ratios = rounds.iter().map(|rates| rates[2] / rates[0]);
+        let share = |which: usize| rounds.iter().map(move |rates| rates[which] / rates[0]);
+        let beside = format!(
+            "{:.0} a second with no plugin; {:.2} with an idle one; {:.2} unaudited",
+            median(rounds.iter().map(|rates| rates[0])),
+            median(share(1)),
+            median(share(2)),
+        );
         ratio(
             &format!("ActiveMQ throughput, {measure}"),
-            ratios,
+            share(3),
             &format!("at least {target}"),
             &beside,
         );

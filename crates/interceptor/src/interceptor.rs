@@ -62,9 +62,15 @@ impl Interceptor {
         self.check_if_due();
         let outdated = self.generation.load(Ordering::Acquire) != view.generation();
         if outdated {
-            *view = self.current.load_full();
+            self.replace(view);
         }
         outdated
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn replace(&self, view: &mut Arc<View>) {
+        *view = self.current.load_full();
     }
 
     /// Closes the trail's chains, which shows that nothing was cut from them. A later
