@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-pub const DEFAULT_POLICY: &str = "/etc/mqseal/policy.toml";
+use mqseal_policy::DEFAULT_POLICY;
 
 /// The global options.
 pub struct Context {

@@ -26,7 +26,7 @@ struct Cli {
         global = true,
         value_name = "FILE",
         env = "MQSEAL_POLICY",
-        default_value = context::DEFAULT_POLICY
+        default_value = mqseal_policy::DEFAULT_POLICY
     )]
     policy: PathBuf,
     /// Print JSON instead of text

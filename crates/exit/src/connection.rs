@@ -140,10 +140,8 @@ impl Site {
     pub fn ccsid(&mut self) -> i32 {
         let mqi = self.mqi;
         let ask = || {
-            let mut target = Target { kind: mq::MQOT_Q_MGR, ..Target::default() };
-            let hobj = mqi.open(&mut target, mq::MQOO_INQUIRE)?;
-            let ccsid = mqi.number(hobj, mq::MQIA_CODED_CHAR_SET_ID);
-            mqi.close(hobj, mq::MQCO_NONE).and(ccsid)
+            let manager = Target { kind: mq::MQOT_Q_MGR, ..Target::default() };
+            crate::open::inquire(mqi, manager, |hobj| mqi.number(hobj, mq::MQIA_CODED_CHAR_SET_ID))
         };
         *self.ccsid.get_or_insert_with(|| ask().unwrap_or(1208))
     }

@@ -24,7 +24,12 @@ pub use abi::MqsealInit;
 pub use selection::naming;
 
 use libmqm_sys as mq;
-use mqseal_interceptor::{Refusal, RefusalKind};
+use mqseal_interceptor::{Call, Refusal, RefusalKind, View};
+
+/// Records a refusal, and gives its reason code.
+fn refuse(view: &View, call: &Call<'_>, refusal: Refusal) -> mqseal_mqi::Reason {
+    reason(&view.refuse(call, refusal))
+}
 
 /// The reason code that an application gets for a refusal.
 fn reason(refusal: &Refusal) -> mqseal_mqi::Reason {

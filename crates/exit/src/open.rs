@@ -132,9 +132,9 @@ fn link_to_model(view: &View, site: &Site, object: &mut Object, model: &str) -> 
     link.write(model).map_err(|error| {
         let cause = format!("cannot note the queue's model in the audit folder: {error}");
         let call = object.cover.call(object.who.caller(), Verb::Get);
-        crate::reason(&view.refuse(&call, Refusal::new(RefusalKind::Audit, cause)))
+        crate::refuse(view, &call, Refusal::new(RefusalKind::Audit, cause))
     })?;
-    let kind = inquire(site.mqi, &object.target.name, |hobj| {
+    let kind = inquire(site.mqi, Target::queue(&object.target.name), |hobj| {
         site.mqi.number(hobj, mq::MQIA_DEFINITION_TYPE)
     });
     object.link = Some((link, kind == Ok(mq::MQQDT_TEMPORARY_DYNAMIC)));
@@ -154,13 +154,13 @@ pub(crate) fn prepare_reading(
     Ok(())
 }
 
-/// Asks something of a queue through a handle of its own.
+/// Asks something of an object through a handle of its own.
 pub(crate) fn inquire<T>(
     mqi: Mqi,
-    queue: &str,
+    mut target: Target,
     ask: impl FnOnce(Hobj) -> Result<T, Reason>,
 ) -> Result<T, Reason> {
-    let hobj = mqi.open(&mut Target::queue(queue), mq::MQOO_INQUIRE)?;
+    let hobj = mqi.open(&mut target, mq::MQOO_INQUIRE)?;
     let answer = ask(hobj);
     mqi.close(hobj, mq::MQCO_NONE).and(answer)
 }

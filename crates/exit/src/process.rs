@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arc_swap::ArcSwapOption;
 use mqseal_interceptor::{Interceptor, Log};
-
-const DEFAULT_POLICY: &str = "/etc/mqseal/policy.toml";
+use mqseal_policy::DEFAULT_POLICY;
 
 /// Kept for the life of the process, so that a connection costs no parse and no unwrap. It has
 /// no lock that a fork could strand.

@@ -90,7 +90,7 @@ impl Put<'_> {
         match prepared {
             Ok((receipt, replacement)) => Ok(Some(Admitted { receipt, elsewhere, replacement })),
             Err(Failure::Mq(reason)) => Err(reason),
-            Err(Failure::Refused(refusal)) => Err(crate::reason(&view.refuse(&call, refusal))),
+            Err(Failure::Refused(refusal)) => Err(crate::refuse(view, &call, refusal)),
         }
     }
 

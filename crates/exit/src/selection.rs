@@ -49,7 +49,7 @@ impl Selection {
         };
         let plan = view.plan(rule, naming, &selector);
         let plan = plan.and_then(|plan| view.accept_plan(rule, &plan, cannot).map(|()| plan));
-        let plan = plan.map_err(|refusal| crate::reason(&view.refuse(call, refusal)))?;
+        let plan = plan.map_err(|refusal| crate::refuse(view, call, refusal))?;
         let filter = plan.needs_filter.then_some(selector);
         Ok(Self { given: plan.broker.unwrap_or_default(), filter, unplanned: false })
     }

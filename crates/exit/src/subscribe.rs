@@ -57,7 +57,7 @@ impl Connection {
                      or subscribe to that rule's topics alone",
                     rule.name
                 );
-                Err(refuse(view, &call, RefusalKind::Selector, cause))
+                Err(crate::refuse(view, &call, Refusal::new(RefusalKind::Selector, cause)))
             }
         }
     }
@@ -97,7 +97,7 @@ impl Connection {
         object.review(view, site);
         let call = object.cover.call(object.who.caller(), Verb::Get);
         let carried = carried(view, &made.selector);
-        let carried = carried.map_err(|refusal| crate::reason(&view.refuse(&call, refusal)))?;
+        let carried = carried.map_err(|refusal| crate::refuse(view, &call, refusal))?;
         let text = carried.as_deref().unwrap_or(&made.selector);
         object.selection = match &carried {
             Some(text) => Selection { filter: selection::parse(text)?, ..Selection::default() },
@@ -122,7 +122,11 @@ impl Connection {
         let link = Link::subscribed(self.view.policy(), &self.site.manager, queue);
         link.write("topics").map_err(|error| {
             let cause = format!("cannot note the subscription in the audit folder: {error}");
-            refuse(&self.view, &cover.call(who.caller(), Verb::Get), RefusalKind::Audit, cause)
+            crate::refuse(
+                &self.view,
+                &cover.call(who.caller(), Verb::Get),
+                Refusal::new(RefusalKind::Audit, cause),
+            )
         })?;
         self.objects.values_mut().for_each(|object| object.generation = 0);
         Ok(())
@@ -151,13 +155,13 @@ fn wildcards(of: &Subscription) -> Wildcards {
 
 /// The selector for MQ: `planned`, where there is room for it, and the carrier of `own`.
 fn carry(view: &View, call: &Call<'_>, planned: &str, own: &str) -> Result<String, Reason> {
-    let keys = view.keys().map_err(|refusal| crate::reason(&view.refuse(call, refusal)))?;
+    let keys = view.keys().map_err(|refusal| crate::refuse(view, call, refusal))?;
     let carrier = [CARRIER.0, &keys.seal_selector(own), CARRIER.1].concat();
     let both = (!planned.is_empty()).then(|| format!("({planned}) AND {carrier}"));
     let mut choices = both.into_iter().chain([carrier]);
     choices.find(|text| text.len() <= mqseal_selector::MAX_LENGTH).ok_or_else(|| {
         let cause = "the selector is too long to store sealed: shorten it to 7,500 bytes";
-        refuse(view, call, RefusalKind::Selector, cause)
+        crate::refuse(view, call, Refusal::new(RefusalKind::Selector, cause))
     })
 }
 
@@ -168,13 +172,4 @@ fn carried(view: &View, stored: &str) -> Result<Option<String>, Refusal> {
     let cause = "the subscription's selector was sealed under another keyring: make it again";
     let opened = view.keys()?.open_selector(sealed);
     opened.map(Some).ok_or_else(|| Refusal::new(RefusalKind::Selector, cause))
-}
-
-fn refuse(
-    view: &View,
-    call: &Call<'_>,
-    kind: RefusalKind,
-    cause: impl std::fmt::Display,
-) -> Reason {
-    crate::reason(&view.refuse(call, Refusal::new(kind, cause)))
 }

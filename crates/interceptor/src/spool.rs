@@ -40,6 +40,11 @@ impl Spool {
         Self(audit_dir.join("spool"))
     }
 
+    /// The folder, which exists once a message has been kept.
+    pub fn dir(&self) -> &Path {
+        &self.0
+    }
+
     /// Syncs a message to disk, bound for `queue` on `broker`. Keeping the same one
     /// twice, as after a backout, leaves one file.
     pub fn keep(&self, broker: &str, queue: &str, message: &[u8]) -> io::Result<()> {

@@ -20,7 +20,7 @@ pub use error::Error;
 pub use identity::{Identity, Who};
 pub use master::Master;
 pub use pattern::{Kind, Pattern, Wildcards};
-pub use policy::{Audit, Checkpoints, Keys, OnFailure, Policy};
+pub use policy::{Audit, Checkpoints, DEFAULT_POLICY, Keys, OnFailure, Policy};
 pub use rule::{Boundary, Lines, Rule, Select, Tenant, Verb};
 pub use text::{MAX_FILE_BYTES, read_file};
 pub use warnings::Warning;

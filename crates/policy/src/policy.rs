@@ -14,6 +14,9 @@ use crate::pattern::{Glob, Kind, Wildcards};
 use crate::rule::{Rule, Tenant};
 use crate::{parse, text};
 
+/// Where the policy is, unless another file is named.
+pub const DEFAULT_POLICY: &str = "/etc/mqseal/policy.toml";
+
 /// A valid policy. Every path in it is absolute.
 #[derive(Debug)]
 pub struct Policy {

@@ -10,7 +10,7 @@ use mqseal_mqi::{Hobj, Reason, Status, raw};
 
 use super::{Entry, Long, Pending, enter, is_awaited};
 use crate::connection::Connection;
-use crate::read::{Answer, Ask, Attempt, Found, Out, Patience};
+use crate::read::{Answer, Ask, Attempt, Found, Out, Patience, by_token};
 
 /// A get's parameters.
 #[derive(Clone, Copy)]
@@ -145,14 +145,7 @@ unsafe fn guard(entry: &mut Entry<'_>, hobj: Hobj, slots: Slots) -> Result<(), R
     let (mut gmo, room) = match reading.quick_room(out.room()) {
         Some(room) => reading.admit().map(|()| (ask.for_stored(patience.slice()), room))?,
         None => match connection.read(hobj, &ask, &mut out, patience, true)? {
-            Attempt::Arm(token, room) => (
-                MQGMO {
-                    MatchOptions: mq::MQMO_MATCH_MSG_TOKEN,
-                    MsgToken: token,
-                    ..ask.for_stored(0)
-                },
-                room,
-            ),
+            Attempt::Arm(token, room) => (by_token(ask.for_stored(0), token), room),
             Attempt::Answered(answer) => {
                 // SAFETY: as above.
                 unsafe { given.answer(entry, &answer) };

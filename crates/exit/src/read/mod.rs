@@ -20,7 +20,7 @@ use mqseal_interceptor::{Call, View};
 use mqseal_mqi::{Hobj, Reason};
 
 pub(crate) use ask::{Answer, Ask, Found, Out};
-pub(crate) use reader::Reader;
+pub(crate) use reader::{Reader, by_token};
 pub(crate) use seek::Attempt;
 
 use crate::connection::{Connection, KEPT_BUFFER, Site};
@@ -99,7 +99,7 @@ impl<'a> Reading<'a> {
             Some(rule) => self.selection.check(rule).and_then(|()| view.ready()),
             None => Ok(()),
         });
-        admitted.map_err(|refusal| crate::reason(&view.refuse(&call, refusal)))?;
+        admitted.map_err(|refusal| crate::refuse(view, &call, refusal))?;
         crate::quarantine::drain(view, self.site, call.caller);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use libmqm_sys::{self as mq, MQGMO};
 use mqseal_interceptor::View;
 use mqseal_mqformat::defaults;
-use mqseal_mqi::{Hobj, Mqi, Reason};
+use mqseal_mqi::{Hobj, Mqi, Reason, Target};
 
 use super::{Ask, Found};
 use crate::connection::{Object, Site};
@@ -55,7 +55,8 @@ impl Reader {
         })?;
         let backout = |hobj| mqi.name(hobj, mq::MQCA_BACKOUT_REQ_Q_NAME);
         let base = object.place.local_queue().unwrap_or(name);
-        let queue = backout(own).or_else(|_| crate::open::inquire(mqi, base, backout));
+        let queue =
+            backout(own).or_else(|_| crate::open::inquire(mqi, Target::queue(base), backout));
         if let Some(queue) = queue.ok().filter(|queue| !queue.is_empty()) {
             site.backout_queues.insert(queue, object.place.clone());
         }
@@ -93,14 +94,9 @@ impl Reader {
     }
 
     /// Browses the message with this token, and reads none of it.
-    pub(super) fn touch(&self, mqi: Mqi, token: Token, options: i32) -> Result<(), Reason> {
-        let mut gmo = MQGMO {
-            Options: options | mq::MQGMO_BROWSE_FIRST | mq::MQGMO_COMPLETE_MSG,
-            MatchOptions: mq::MQMO_MATCH_MSG_TOKEN,
-            MsgToken: token,
-            ..defaults::GMO
-        };
-        step(mqi, self.own, &mut gmo)
+    pub(super) fn touch(&self, mqi: Mqi, token: Token, more: i32) -> Result<(), Reason> {
+        let browse = options(more | mq::MQGMO_BROWSE_FIRST | mq::MQGMO_COMPLETE_MSG);
+        step(mqi, self.own, &mut by_token(browse, token))
     }
 
     pub fn mark(&mut self, mqi: Mqi, view: &View, token: Token) {
@@ -126,8 +122,7 @@ impl Reader {
     fn clear_marks(&mut self, mqi: Mqi) {
         (self.marked_under, self.stuck_since, self.parked) = (None, None, false);
         let unmark = mq::MQGMO_UNMARK_BROWSE_HANDLE | mq::MQGMO_COMPLETE_MSG;
-        let mut gmo =
-            MQGMO { Options: unmark | mq::MQGMO_BROWSE_FIRST, MatchOptions: 0, ..defaults::GMO };
+        let mut gmo = options(unmark | mq::MQGMO_BROWSE_FIRST);
         while step(mqi, self.own, &mut gmo).is_ok() {
             gmo.Options = unmark | mq::MQGMO_BROWSE_NEXT;
         }
@@ -138,4 +133,12 @@ impl Reader {
 pub(super) fn step(mqi: Mqi, hobj: Hobj, gmo: &mut MQGMO) -> Result<(), Reason> {
     gmo.Options |= mq::MQGMO_ACCEPT_TRUNCATED_MSG;
     mqi.get(hobj, &mut defaults::MD.clone(), gmo, &mut []).status.check()
+}
+
+pub(super) fn options(options: i32) -> MQGMO {
+    MQGMO { Options: options, MatchOptions: mq::MQMO_NONE, ..defaults::GMO }
+}
+
+pub(crate) fn by_token(gmo: MQGMO, token: Token) -> MQGMO {
+    MQGMO { MatchOptions: mq::MQMO_MATCH_MSG_TOKEN, MsgToken: token, ..gmo }
 }

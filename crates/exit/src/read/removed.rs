@@ -97,7 +97,7 @@ impl Reading<'_> {
         self.reader.careful = true;
         let (view, call) = (self.view, self.call_for(found));
         if !removed {
-            return crate::reason(&view.refuse(&call, why));
+            return crate::refuse(view, &call, why);
         }
         let (from, in_unit) = (field::text(&found.gmo.ResolvedQName), self.ask.in_unit(&found.md));
         let letter = |rule| {
@@ -107,7 +107,7 @@ impl Reading<'_> {
             return letter.send_or_keep(self.site, in_unit);
         }
         // Plaintext that cannot be sealed may be nowhere but where it was.
-        let reason = crate::reason(&view.refuse(&call, why));
+        let reason = crate::refuse(view, &call, why);
         if in_unit {
             return self.site.mqi.back_out().map_or(reason, |()| mq::MQRC_BACKED_OUT);
         }

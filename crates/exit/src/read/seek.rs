@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use libmqm_sys::{self as mq, MQGMO, MQMD};
 use mqseal_interceptor::Refusal;
-use mqseal_mqformat::{defaults, field};
+use mqseal_mqformat::field;
 use mqseal_mqi::{Hobj, Reason, Status};
 
 use super::decide::Decision;
-use super::reader::{Token, step};
+use super::reader::{Token, by_token, options, step};
 use super::{Answer, Found, Out, Reading};
 use crate::cover::Place;
 use crate::quarantine::Letter;
@@ -213,7 +213,7 @@ impl Reading<'_> {
                 return Ok(None);
             }
             Decision::Keep(why) => {
-                return Err(crate::reason(&view.refuse(&self.call_for(found), why)));
+                return Err(crate::refuse(view, &self.call_for(found), why));
             }
             Decision::Quarantine(why) => return self.set_aside(found, why),
         };
@@ -280,7 +280,7 @@ impl Reading<'_> {
             // The cursor moves on, so that the messages behind it can be browsed.
             self.take(found)?;
             self.reader.got_past = true;
-            return Err(crate::reason(&view.refuse(&call, why)));
+            return Err(crate::refuse(view, &call, why));
         }
         // The lock keeps a second reader from making a second copy.
         let held = self.reader.locked.as_ref().is_some_and(|locked| locked.gmo.MsgToken == token);
@@ -358,16 +358,8 @@ fn browse(
     }
 }
 
-fn options(options: i32) -> MQGMO {
-    MQGMO { Options: options, MatchOptions: mq::MQMO_NONE, ..defaults::GMO }
-}
-
 /// The options for browsing a stored message with all of its properties.
 fn look(first: bool) -> MQGMO {
     let position = if first { mq::MQGMO_BROWSE_FIRST } else { mq::MQGMO_BROWSE_NEXT };
     options(position | mq::MQGMO_PROPERTIES_FORCE_MQRFH2 | mq::MQGMO_COMPLETE_MSG)
-}
-
-fn by_token(gmo: MQGMO, token: Token) -> MQGMO {
-    MQGMO { MatchOptions: mq::MQMO_MATCH_MSG_TOKEN, MsgToken: token, ..gmo }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use mqseal_envelope::KeyId;
+use mqseal_interceptor::Spool;
 use mqseal_stores::{Content, Limits};
 use mqseal_trail::Action;
 
@@ -35,7 +36,8 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         // Tried first, so that a mistake does not wait for a long scan. No lock is held during it.
         let doomed = destroy(args, session)?.1;
         let mut paths = args.scan.clone();
-        paths.extend(Some(session.policy.audit.dir.join("spool")).filter(|spool| spool.exists()));
+        let spool = Spool::new(&session.policy.audit.dir);
+        paths.extend(spool.dir().exists().then(|| spool.dir().to_owned()));
         match objection(&paths, &doomed, args.scan.is_empty()) {
             Some(objection) if args.force => warn(objection.replace('\n', ";")),
             Some(objection) => bail!(Refused(format!(

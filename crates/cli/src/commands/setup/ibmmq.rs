@@ -13,7 +13,7 @@ use crate::context::{Context, Status, printable, say, shell_word};
 pub const MODULE: &str = "lib/mqseal/ibmmq/mqseal";
 
 /// Where a link stands in for a policy whose own path is too long.
-const SHORT_PATH: &str = "/etc/mqseal/policy.toml";
+const SHORT_PATH: &str = mqseal_policy::DEFAULT_POLICY;
 
 #[derive(clap::Args)]
 pub struct Args {
