@@ -165,6 +165,7 @@ unsafe extern "system" fn Java_mqseal_activemq_Native_call(
         let result = catch_unwind(AssertUnwindSafe(|| perform(&view, op, &request, &mut reply)));
         reply.finish(result.unwrap_or_else(|_| Err(failed("an internal error"))));
 
+        reply.push(&view.generation().to_be_bytes());
         let length = jint::try_from(reply.length).ok()?;
         let array =
             Some(((**env).v1_1.NewByteArray)(env, length)).filter(|array| !array.is_null())?;

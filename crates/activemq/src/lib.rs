@@ -1,7 +1,7 @@
 //! The native side of the ActiveMQ plugin, whose Java side is under `ffi/activemq`.
 //!
-//! Java makes one kind of call: an operation, a few byte arrays in, and one out, whose last byte
-//! is a [`Status`]. `Core.java` writes and reads the same layouts.
+//! Java makes one kind of call: an operation, a few byte arrays in, and one out, which ends in a
+//! [`Status`] and the view's generation. `Core.java` writes and reads the same layouts.
 
 #![deny(unsafe_code)]
 

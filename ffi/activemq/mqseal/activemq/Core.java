@@ -19,12 +19,14 @@ final class Core {
 
     private final long host;
     private final AtomicLong epoch = new AtomicLong();
-    private long generation;
+    private final AtomicLong generation = new AtomicLong();
+    private long watched;
 
     Core(String policy) throws URISyntaxException {
         Native.link();
         host = Native.load(policy.getBytes(UTF_8));
-        generation = Native.generation(host);
+        watched = Native.generation(host);
+        generation.set(watched);
     }
 
     /** Changes whenever a remembered answer may no longer hold. */
@@ -36,14 +38,20 @@ final class Core {
         epoch.incrementAndGet();
     }
 
-    /** Takes up a changed policy or keyring, and says whether there was one. */
-    synchronized boolean refresh() {
-        long before = generation;
-        generation = Native.generation(host);
-        if (generation != before) {
+    /** Looks for a changed policy or keyring, and says whether one came since the watcher last asked. */
+    boolean refresh() {
+        follow(Native.generation(host));
+        long before = watched;
+        watched = generation.get();
+        return watched != before;
+    }
+
+    /** No remembered answer outlives the first call that was made under a later policy. */
+    private void follow(long seen) {
+        if (seen > generation.get()) {
             forgetAnswers();
+            generation.accumulateAndGet(seen, Math::max);
         }
-        return generation != before;
     }
 
     void closeTrail() {
@@ -64,7 +72,9 @@ final class Core {
         if (reply == null) {
             throw new IllegalStateException("mqseal: the native library could not take the message");
         }
-        return new Reply(reply);
+        Reply result = new Reply(reply);
+        follow(result.generation);
+        return result;
     }
 
     /** Records and logs what became of a message, which may be null. */

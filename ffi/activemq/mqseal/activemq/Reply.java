@@ -5,7 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.nio.ByteBuffer;
 import org.apache.activemq.util.ByteSequence;
 
-/** What an operation gave: some bytes, and then its status. */
+/** What an operation gave: some bytes, its status, and the generation of the policy that it used. */
 final class Reply {
     /** In the order of {@code Status} in the Rust library. */
     enum Status { UNCHANGED, DONE, HIDDEN, NOT_ALLOWED, KEEP, QUARANTINE, FAILED }
@@ -13,11 +13,15 @@ final class Reply {
     private static final Status[] STATUSES = Status.values();
 
     final Status status;
+    final long generation;
     final ByteBuffer bytes;
 
     Reply(byte[] reply) {
-        status = STATUSES[reply[reply.length - 1]];
-        bytes = ByteBuffer.wrap(reply, 0, reply.length - 1);
+        int end = reply.length - 1 - Long.BYTES;
+        status = STATUSES[reply[end]];
+        bytes = ByteBuffer.wrap(reply);
+        generation = bytes.getLong(end + 1);
+        bytes.limit(end);
     }
 
     /** This reply, unless it is a refusal. */
