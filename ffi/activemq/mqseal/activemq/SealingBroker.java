@@ -77,7 +77,8 @@ final class SealingBroker extends BrokerFilter {
             gating.offerAgain(core.refresh());
             durables.gateAll();
             quarantine.drainSpool();
-        } catch (Exception failure) {
+        } catch (Exception | Error failure) {
+            // Anything that escaped would end the schedule, and no later policy would be followed.
             LoggerFactory.getLogger(MqsealPlugin.class).warn("mqseal: {}", failure.toString());
         }
     }
