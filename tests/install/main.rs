@@ -74,6 +74,8 @@ fn cargo_install_from_git_gives_a_command_that_runs_the_demo() {
         CARGO_HOME_GIT=${CARGO_HOME:-$HOME/.cargo}/git
         trap 'rm -rf \"$CARGO_HOME_GIT\"/{db,checkouts}/mqseal-install-test-*' EXIT
         mv source mqseal-install-test
+        # Cargo would reuse the crates that it built from an earlier copy.
+        rm -rf \"$CHECKOUT\"/target/install-test/debug/.fingerprint/mqseal*
         cargo install -q --locked --debug --root . --target-dir \"$CHECKOUT/target/install-test\" --git \"file://$PWD/mqseal-install-test\" mqseal
         bin/mqseal demo";
     assert!(shell(script, dir.path()).contains("\nPASS: "));
