@@ -211,3 +211,18 @@ fn replies_on_a_dynamic_queue_are_covered_by_its_model() {
     }
     assert_eq!(site.log().matches("name the reply queue \"PLAIN.REPLY\"").count(), 1);
 }
+
+#[test]
+fn a_dynamic_queue_that_a_rule_names_needs_no_note_of_its_model() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager("QM", &["PLAIN"]);
+    manager.define(Queue::of("PAY.MODEL", QueueKind::Model));
+    let client = manager.connect("app");
+    let mut dynamic = Target { dynamic_name: "PAY.REPLY.*".into(), ..Target::queue("PAY.MODEL") };
+    let replies = client.open(&mut dynamic, mq::MQOO_INPUT_EXCLUSIVE).unwrap();
+    std::fs::remove_dir_all(site.dir().join("audit/queues")).unwrap();
+    manager.put("app", &dynamic.name, "SECRET").unwrap();
+    manager.put("app", "PLAIN", "CONTROL").unwrap();
+    assert!(!manager.holds("SECRET") && manager.holds("CONTROL"));
+    assert_eq!(next(&client, replies).unwrap(), "SECRET");
+}
