@@ -52,7 +52,8 @@ impl TrailFile {
             let size = facts.len();
             let mut last = [b'\n'];
             file.read_at(&mut last, size.saturating_sub(1))?;
-            // Another process may be half-way through a write, which is not a torn line.
+            // Another process may be half-way through a write. If it stalls there, the line is
+            // taken for torn, which costs an empty line.
             let torn = last != [b'\n'] && file.metadata()?.len() == size;
             let (identity, day) = ((facts.dev(), facts.ino()), now.as_secs() / DAY);
             return Ok(Self { file, path, name, identity, day, size, torn });

@@ -160,7 +160,7 @@ impl Site {
         let files = fs::read_dir(self.path("audit")).unwrap().map(|entry| entry.unwrap().path());
         let files = files.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"));
         let text: String = files.map(|path| fs::read_to_string(path).unwrap()).collect();
-        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        serde_json::Deserializer::from_str(&text).into_iter().map(Result::unwrap).collect()
     }
 
     pub fn count(&self, action: &str, outcome: &str) -> usize {
