@@ -5,7 +5,7 @@ use mqseal_mqformat::routing::{DeadLetter, Destination};
 use mqseal_mqformat::{Chain, Shape, defaults, format};
 use mqseal_mqi::Target;
 use mqseal_sandbox::{Config, Queue, QueueKind};
-use mqseal_tests::ibmmq::{Manager, eventually, gmo, next, open, text_md};
+use mqseal_tests::ibmmq::{Manager, eventually, gmo, next, open, settle, text_md};
 use mqseal_tests::{Site, files_holding};
 
 use crate::{NO_MESSAGE, QUARANTINE, SECURITY_ERROR, amount, plant_damaged, rule};
@@ -118,4 +118,34 @@ fn a_quarantine_in_a_unit_of_work_is_backed_out_with_it() {
     assert_eq!([get(), get()], [Ok(()), Err(SECURITY_ERROR)]);
     client.commit().unwrap();
     assert_eq!((manager.depth("PAY.Q"), manager.depth(QUARANTINE)), (0, 1));
+}
+
+#[test]
+fn a_removed_message_that_neither_quarantine_nor_spool_takes_goes_back_to_its_queue() {
+    for options in [mq::MQGMO_NO_SYNCPOINT, mq::MQGMO_SYNCPOINT] {
+        let site = Site::new(&rule(""));
+        let config = Config { exit: Some(site.stanza()), ..Config::default() };
+        let manager = site.manager_with("QM", config, &["PAY.Q"]);
+        manager.put("app", "PAY.Q", "SECRET 1").unwrap();
+        manager.put_with("app", Target::queue("PAY.Q"), &amount(7), "SECRET 2").unwrap();
+        let client = manager.connect("app");
+        let hobj = open(&client, "PAY.Q", "").unwrap();
+        assert_eq!(next(&client, hobj).unwrap(), "SECRET 1");
+
+        let (audit, away) = (site.dir().join("audit"), site.dir().join("away"));
+        std::fs::rename(&audit, &away).unwrap();
+        settle();
+        let expected = match options {
+            mq::MQGMO_SYNCPOINT => mq::MQRC_BACKED_OUT,
+            _ => SECURITY_ERROR,
+        };
+        assert_eq!(client.receive(hobj, defaults::MD, gmo(options)).map(drop), Err(expected));
+        drop(client);
+        assert!(manager.depth("PAY.Q") == 1 && !manager.holds("SECRET"));
+
+        std::fs::rename(&away, &audit).unwrap();
+        let client = manager.connect("app");
+        let hobj = open(&client, "PAY.Q", "amount = 7").unwrap();
+        assert_eq!(next(&client, hobj).unwrap(), "SECRET 2");
+    }
 }

@@ -7,6 +7,7 @@ mod changes;
 mod cluster;
 mod command;
 mod differential;
+mod dynamic;
 mod failed_deliveries;
 mod faults;
 mod fixtures;

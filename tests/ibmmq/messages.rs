@@ -6,7 +6,7 @@ use mqseal_mqformat::{Shape, defaults, field, format};
 use mqseal_mqi::{Status, Target};
 use mqseal_sandbox::{Config, Queue, QueueKind, QueueManager};
 use mqseal_tests::Site;
-use mqseal_tests::ibmmq::{body, drain, gmo, next, open, text_md};
+use mqseal_tests::ibmmq::{body, drain, gmo, open, text_md};
 
 use crate::{SECURITY_ERROR, rule};
 
@@ -165,64 +165,4 @@ fn reports_arrive_without_the_envelope_that_they_quote() {
     }
     assert!(manager.depth(crate::QUARANTINE) == 0 && !manager.holds("SECRET"));
     assert_eq!(mqseal_tests::activemq::scan(&site, &[&manager.dir], &[])["verdict"], "pass");
-}
-
-#[test]
-fn replies_on_a_dynamic_queue_are_covered_by_its_model() {
-    let site = Site::new(&rule(""));
-    let manager = site.manager("QM", &["PAY.ASK", "PLAIN.REPLY"]);
-    manager.define(Queue::of("PAY.MODEL", QueueKind::Model));
-    let (client, server) = (manager.connect("app"), manager.connect("app"));
-    let mut dynamic = Target::queue("PAY.MODEL").selecting("amount = 2");
-    let replies = client.open(&mut dynamic, mq::MQOO_INPUT_EXCLUSIVE).unwrap();
-    let asking = |reply_to: &str| MQMD {
-        MsgType: mq::MQMT_REQUEST,
-        ReplyToQ: field::padded(reply_to),
-        ..text_md()
-    };
-    let sent =
-        client.send(Target::queue("PAY.ASK"), asking(&dynamic.name), &[], b"SECRET?").unwrap();
-
-    let request = server.receive_from(Target::queue("PAY.ASK"), 0).unwrap();
-    let to = Target::queue(&field::text(&request.md.ReplyToQ));
-    server.send(to.clone(), text_md(), &crate::amount(2), b"SECRET other").unwrap();
-    server
-        .send(to, MQMD { CorrelId: request.md.MsgId, ..text_md() }, &crate::amount(2), b"SECRET!")
-        .unwrap();
-    let reply = client.receive(
-        replies,
-        MQMD { CorrelId: sent.MsgId, ..defaults::MD },
-        gmo(mq::MQGMO_NO_PROPERTIES),
-    );
-    assert_eq!(
-        [body(reply.unwrap()), next(&client, replies).unwrap()],
-        ["SECRET!", "SECRET other"]
-    );
-    assert_eq!(manager.get("stranger", &dynamic.name), Err(crate::NOT_AUTHORIZED));
-    client.close(replies, 0).unwrap();
-    assert_eq!(std::fs::read_dir(site.dir().join("audit/queues")).unwrap().count(), 0);
-    assert!(!manager.holds("SECRET") && !site.log().contains("reply queue"));
-
-    for _ in 0..3 {
-        manager
-            .connect("app")
-            .send(Target::queue("PAY.ASK"), asking("PLAIN.REPLY"), &[], b"")
-            .unwrap();
-    }
-    assert_eq!(site.log().matches("name the reply queue \"PLAIN.REPLY\"").count(), 1);
-}
-
-#[test]
-fn a_dynamic_queue_that_a_rule_names_needs_no_note_of_its_model() {
-    let site = Site::new(&rule(""));
-    let manager = site.manager("QM", &["PLAIN"]);
-    manager.define(Queue::of("PAY.MODEL", QueueKind::Model));
-    let client = manager.connect("app");
-    let mut dynamic = Target { dynamic_name: "PAY.REPLY.*".into(), ..Target::queue("PAY.MODEL") };
-    let replies = client.open(&mut dynamic, mq::MQOO_INPUT_EXCLUSIVE).unwrap();
-    std::fs::remove_dir_all(site.dir().join("audit/queues")).unwrap();
-    manager.put("app", &dynamic.name, "SECRET").unwrap();
-    manager.put("app", "PLAIN", "CONTROL").unwrap();
-    assert!(!manager.holds("SECRET") && manager.holds("CONTROL"));
-    assert_eq!(next(&client, replies).unwrap(), "SECRET");
 }

@@ -6,7 +6,7 @@ use mqseal_mqi::{Hobj, Subscription, Target};
 use mqseal_property::Value;
 use mqseal_sandbox::{Client, Queue, QueueKind};
 use mqseal_tests::Site;
-use mqseal_tests::ibmmq::{Manager, drain, gmo, next, open, text_md};
+use mqseal_tests::ibmmq::{Manager, drain, gmo, next, open, settle, text_md};
 
 use crate::callbacks::{listen, run};
 use crate::{NO_SELECTION, NOT_AUTHORIZED, amount, rule};
@@ -124,6 +124,12 @@ fn an_unmanaged_subscription_opens_and_takes_only_a_selector_that_mq_can_evaluat
         ["SECRET 2"; 2]
     );
     assert!(manager.depth("SHARED") == 0 && !manager.holds("SECRET"));
+
+    std::fs::remove_dir_all(site.dir().join("audit/queues")).unwrap();
+    site.run(&["key", "rotate", "pay"]).ok();
+    settle();
+    manager.put_with("app", Target::topic("pay/eu"), &amount(2), "SECRET still").unwrap();
+    assert_eq!(next(&client, hobj).unwrap(), "SECRET still", "an open handle outlives the note");
 }
 
 #[test]

@@ -10,7 +10,6 @@ use mqseal_mqi::{Hobj, Mqi, Target};
 
 use crate::cover::{Cover, Place};
 use crate::identity::{Claim, Who};
-use crate::links::Link;
 use crate::process::Lease;
 use crate::read::Reader;
 use crate::selection::Selection;
@@ -53,8 +52,6 @@ pub(crate) struct Object {
     pub selection: Selection,
     pub reader: Option<Reader>,
     pub consumer: Option<crate::abi::Consumer>,
-    /// The link to its model, and whether the queue goes with the handle.
-    pub link: Option<(Link, bool)>,
     /// The view that the fields below are from. No view has generation 0.
     pub generation: u64,
     pub cover: Cover,
@@ -109,17 +106,13 @@ impl Connection {
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        let links = self.objects.values().filter_map(|object| object.link.as_ref());
-        links.filter(|(_, temporary)| *temporary).for_each(|(link, _)| link.remove());
-    }
-}
-
 impl Object {
     #[cold]
     pub fn review(&mut self, view: &View, site: &Site) {
-        let cover = self.place.cover(view.policy(), &site.manager);
+        let mut cover = self.place.cover(view.policy(), &site.manager);
+        // A note of a subscription that has vanished since is no less true.
+        let was_noted = self.cover.by_topic && self.place.local_queue().is_some();
+        cover.by_topic |= was_noted && cover.rule.is_none();
         let is_backout =
             self.place.local_queue().is_some_and(|q| site.backout_queues.contains_key(q));
         self.puts_pass = cover.rule.is_none() && !is_backout;

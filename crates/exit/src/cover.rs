@@ -7,7 +7,7 @@ use mqseal_interceptor::{Call, Caller};
 use mqseal_mqi::{Mqi, Reason, Target};
 use mqseal_policy::{Kind, Policy, Rule, Verb, Wildcards};
 
-use crate::links::Link;
+use crate::subscribed::Note;
 
 /// What a name resolved to.
 #[derive(Clone, Default)]
@@ -105,10 +105,9 @@ impl Place {
         match self {
             Self::Nowhere => Cover::default(),
             Self::Queue { name, alias, local } => {
-                let model = || Link::model(policy, manager, name).read().filter(|_| *local);
-                let rule = policy.rule_for_queue(name).or_else(|| by_name(alias));
-                let rule = rule.or_else(|| by_name(&model()));
-                let subscribed = || Link::subscribed(policy, manager, name).read().is_some();
+                let rule = policy.find_with_dynamic(name).map(|found| found.rule);
+                let rule = rule.or_else(|| by_name(alias));
+                let subscribed = || Note::new(policy, manager, name).exists();
                 Cover { by_topic: rule.is_none() && *local && subscribed(), ..plain(name, rule) }
             }
             Self::Topic { topic, alias } => {

@@ -10,7 +10,6 @@ mod abi;
 mod connection;
 mod cover;
 mod identity;
-mod links;
 mod open;
 mod process;
 mod put;
@@ -19,6 +18,7 @@ mod read;
 mod selection;
 pub mod stored;
 mod subscribe;
+mod subscribed;
 
 pub use abi::MqsealInit;
 pub use selection::naming;

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use libmqm_sys as mq;
 use mqseal_interceptor::{Refusal, RefusalKind, View};
 use mqseal_mqi::{Hobj, Mqi, Reason, Target};
-use mqseal_policy::Verb;
+use mqseal_policy::{Rule, Verb};
 
 use crate::connection::{Connection, Object, Site};
 use crate::cover::{Cover, Place};
 use crate::identity::Who;
-use crate::links::Link;
 use crate::read::Reader;
 use crate::selection::Selection;
 
@@ -41,6 +40,14 @@ impl Connection {
         Ok(Object { target, options, who, selection, ..Object::default() })
     }
 
+    /// The name that the new queue must have, if the target is a covered model. Nothing says
+    /// before the open whether it is one, and MQ ignores the name for any other queue.
+    pub fn dynamic_name(&self, target: &Target) -> Result<Option<String>, Reason> {
+        let Some(rule) = self.view.policy().rule_for_queue(&target.name) else { return Ok(None) };
+        let random = getrandom::u64().map_err(|_| mq::MQRC_RESOURCE_PROBLEM)?;
+        Ok(rule.dynamic_name(&target.dynamic_name, random.to_le_bytes()))
+    }
+
     /// Decides whether the application keeps the handle that MQ has just opened.
     pub fn after_open(
         &mut self,
@@ -49,22 +56,20 @@ impl Connection {
         opened: Target,
     ) -> Result<(), Reason> {
         let (view, site) = (&*self.view, &mut self.site);
+        let made_a_queue = opened.name != object.target.name;
         let admitted = locate(site, &object, &opened).and_then(|place| {
-            let asked = std::mem::replace(&mut object.target, opened);
-            object.place = place;
+            (object.target, object.place) = (opened, place);
             object.review(view, site);
             authorize(view, &object)?;
-            if asked.name != object.target.name && object.cover.rule.is_some() {
-                link_to_model(view, site, &mut object, &asked.name)?;
+            if made_a_queue {
+                check_dynamic_name(view, &object)?;
             }
             prepare_reading(view, site, &mut object)
         });
         match admitted {
             Ok(()) => self.remember(hobj, object),
-            Err(_) => {
-                object.link.inspect(|(link, _)| link.remove());
-                let _ = site.mqi.close(hobj, mq::MQCO_NONE);
-            }
+            Err(_) if made_a_queue => _ = site.mqi.close(hobj, mq::MQCO_DELETE),
+            Err(_) => _ = site.mqi.close(hobj, mq::MQCO_NONE),
         }
         admitted
     }
@@ -80,12 +85,6 @@ impl Connection {
     /// Lets go of the exit's own handle first, which would keep a dynamic queue in use.
     pub fn before_close(&mut self, hobj: Hobj) -> Option<Reader> {
         self.objects.get_mut(&hobj)?.reader.take()
-    }
-
-    pub fn after_close(&mut self, hobj: Hobj, options: i32) {
-        let deleted = options & (mq::MQCO_DELETE | mq::MQCO_DELETE_PURGE) != 0;
-        let link = self.objects.remove(&hobj).and_then(|object| object.link);
-        link.filter(|(_, temporary)| *temporary || deleted).inspect(|(link, _)| link.remove());
     }
 }
 
@@ -127,18 +126,22 @@ pub(crate) fn admit(view: &View, cover: &Cover, who: &Who, verb: Verb) -> Result
     result.map_err(|refusal| crate::reason(&refusal))
 }
 
-fn link_to_model(view: &View, site: &Site, object: &mut Object, model: &str) -> Result<(), Reason> {
-    let link = Link::model(view.policy(), &site.manager, &object.target.name);
-    link.write(model).map_err(|error| {
-        let cause = format!("cannot note the queue's model in the audit folder: {error}");
-        let call = object.cover.call(object.who.caller(), Verb::Get);
-        crate::refuse(view, &call, Refusal::new(RefusalKind::Audit, cause))
-    })?;
-    let kind = inquire(site.mqi, Target::queue(&object.target.name), |hobj| {
-        site.mqi.number(hobj, mq::MQIA_DEFINITION_TYPE)
-    });
-    object.link = Some((link, kind == Ok(mq::MQQDT_TEMPORARY_DYNAMIC)));
-    Ok(())
+/// Refuses a new queue that only this handle knows to be covered, as others would put in clear.
+fn check_dynamic_name(view: &View, object: &Object) -> Result<(), Reason> {
+    let name = &object.target.name;
+    let unknown = |_: &&Arc<Rule>| view.policy().find_with_dynamic(name).is_none();
+    let Some(rule) = object.cover.rule.as_ref().filter(unknown) else { return Ok(()) };
+    let cause = format!(
+        "the program gave the dynamic queue {name:?} its whole name, which no rule covers: add it \
+         to the queues of rule {:?}, beside its model",
+        rule.name
+    );
+    if !rule.seal {
+        view.log().warn_once(&format!("{cause}. Once the rule seals, such an open is refused"));
+        return Ok(());
+    }
+    let call = object.cover.call(object.who.caller(), Verb::Get);
+    Err(crate::refuse(view, &call, Refusal::new(RefusalKind::Unsealable, cause)))
 }
 
 /// Opens the exit's own handle now, so that a missing authority shows at the open.

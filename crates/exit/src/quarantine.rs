@@ -80,23 +80,23 @@ impl<'a> Letter<'a> {
         sent
     }
 
-    /// Finds a safe place for a message that was already removed, and returns the reader's reason.
-    pub fn send_or_keep(self, site: &mut Site, in_unit: bool) -> Reason {
+    /// Stores a message that was already removed: on the quarantine queue, or else in the spool.
+    pub fn send_or_spool(&self, site: &Site, in_unit: bool) -> bool {
         let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
         if self.send(site.mqi, options).is_ok() {
-            return mq::MQRC_SECURITY_ERROR;
+            return true;
         }
-        match self.view.spool().keep(&site.manager, self.queue, &self.bytes) {
+        let kept = self.view.spool().keep(&site.manager, self.queue, &self.bytes);
+        match &kept {
             Ok(()) => self.report(Action::Spool, Outcome::Ok, &format!("waits for {}", self.queue)),
-            Err(error) => {
-                self.report(Action::Spool, Outcome::Failed, &error.to_string());
-                if in_unit && site.mqi.back_out().is_ok() {
-                    return mq::MQRC_BACKED_OUT;
-                }
-                site.stranded.push((self.queue.into(), self.bytes));
-            }
+            Err(error) => self.report(Action::Spool, Outcome::Failed, &error.to_string()),
         }
-        mq::MQRC_SECURITY_ERROR
+        kept.is_ok()
+    }
+
+    /// Keeps it in memory, for the connection's later calls to try again.
+    pub fn strand(self, site: &mut Site) {
+        site.stranded.push((self.queue.into(), self.bytes));
     }
 
     fn report(&self, action: Action, outcome: Outcome, cause: &str) {

@@ -14,9 +14,9 @@ use mqseal_policy::{Kind, Verb, Wildcards};
 use crate::connection::{Connection, Object};
 use crate::cover::{Cover, Place};
 use crate::identity::Who;
-use crate::links::Link;
 use crate::open::{admit, prepare_reading};
 use crate::selection::{self, Selection};
+use crate::subscribed::Note;
 
 const CARRIER: (&str, &str) = ("(mqseal.s IS NULL OR mqseal.s <> '", "')");
 
@@ -119,8 +119,7 @@ impl Connection {
         admit(&self.view, cover, who, Verb::Get)?;
         let Some(object) = self.objects.get_mut(&hobj) else { return Ok(()) };
         let Some(queue) = object.place.local_queue() else { return Ok(()) };
-        let link = Link::subscribed(self.view.policy(), &self.site.manager, queue);
-        link.write("topics").map_err(|error| {
+        Note::new(self.view.policy(), &self.site.manager, queue).write().map_err(|error| {
             let cause = format!("cannot note the subscription in the audit folder: {error}");
             crate::refuse(
                 &self.view,

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod coverage;
+mod dynamic;
 mod error;
 mod identity;
 mod index;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use crate::coverage::{Coverage, Match, Passed, Reach};
+use crate::dynamic::Marks;
 use crate::error::{Error, Mistake, nearest, quoted};
 use crate::identity::Identity;
 use crate::master::Master;
@@ -38,6 +39,7 @@ pub struct Policy {
     moving: Vec<Arc<Rule>>,
     queues: Coverage,
     topics: Coverage,
+    marks: Marks,
 }
 
 /// The `[keys]` table.
@@ -128,6 +130,11 @@ impl Policy {
         self.coverage(kind).find(name).filter(|_| !self.is_quarantine(kind, name))
     }
 
+    /// As [`Policy::find`] for a queue of IBM MQ's, which may have a [`Rule::dynamic_name`].
+    pub fn find_with_dynamic(&self, queue: &str) -> Option<Match<'_>> {
+        self.find(Kind::Queue, queue).or_else(|| self.marks.find(queue))
+    }
+
     /// The other rules' patterns that fit a name, each with the reason it does not cover it.
     pub fn passed_over(&self, kind: Kind, name: &str) -> Vec<(Match<'_>, Passed<'_>)> {
         let winner = self.find(kind, name);
@@ -192,6 +199,7 @@ impl Policy {
             moving: moving.cloned().collect(),
             queues: Coverage::new(Kind::Queue, &rules)?,
             topics: Coverage::new(Kind::Topic, &rules)?,
+            marks: Marks::new(&rules)?,
             path,
             keys,
             audit,

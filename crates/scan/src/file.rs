@@ -167,7 +167,10 @@ pub(crate) fn rule_of<'a>(
 ) -> Option<&'a str> {
     let rule = match topic {
         true => policy.rule_for_topic(name),
-        false => policy.rule_for_queue(name).or(policy.quarantine_rules(name).first()),
+        false => {
+            let covering = policy.find_with_dynamic(name).map(|found| found.rule);
+            covering.or(policy.quarantine_rules(name).first())
+        }
     };
     rule.map(|rule| rule.name.as_str())
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use libmqm_sys::exits::{MQAXC, MQAXP};
 use libmqm_sys::{self as mq, MQCHARV, MQOD, MQSD};
+use mqseal_mqformat::field;
 use mqseal_mqi::{Subscription, Target, raw};
 
 use super::{Long, Pending, enter};
@@ -50,7 +51,10 @@ pub(super) unsafe extern "C" fn before_open(
         enter((parameters, context, hconn), (code, reason), |entry| {
             let (claim, given, options) = (entry.claim(), *od, *options);
             let connection = entry.begin();
-            let (copy, target) = Target::read(given)?;
+            let (mut copy, target) = Target::read(given)?;
+            if let Some(name) = connection.dynamic_name(&target)? {
+                copy.DynamicQName = field::padded(&name);
+            }
             let who = connection.who(claim, options, &target.alternate_user);
             let object = connection.before_open(who, target, options)?;
             let (resolved, topic) = (copy.ResObjectString, vec![0; LONGEST]);
@@ -99,11 +103,19 @@ pub(super) unsafe extern "C" fn after_open(
                     ResponseRecPtr,
                     ..copy
                 };
-                let MQOD { ObjectString, SelectionString, mut ResObjectString, .. } = own;
+                let MQOD {
+                    DynamicQName, ObjectString, SelectionString, mut ResObjectString, ..
+                } = own;
                 ResObjectString.VSLength = resolved.VSLength;
                 raw::write(
                     given,
-                    &MQOD { ObjectString, SelectionString, ResObjectString, ..outputs },
+                    &MQOD {
+                        DynamicQName,
+                        ObjectString,
+                        SelectionString,
+                        ResObjectString,
+                        ..outputs
+                    },
                 );
             }
             let Some(handle) = raw::load(*hobj).filter(|_| succeeded) else { return Ok(()) };
@@ -142,7 +154,7 @@ pub(super) unsafe extern "C" fn after_close(
     context: *mut MQAXC,
     hconn: Long,
     _hobj: *mut Long,
-    options: Long,
+    _options: Long,
     code: Long,
     reason: Long,
 ) {
@@ -152,7 +164,7 @@ pub(super) unsafe extern "C" fn after_close(
             if let Some(Pending::Close(closed)) = entry.take()
                 && entry.status().check().is_ok()
             {
-                entry.state.connection.after_close(closed, *options);
+                entry.state.connection.objects.remove(&closed);
             }
             Ok(())
         });

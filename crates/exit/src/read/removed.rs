@@ -3,7 +3,7 @@
 use libmqm_sys::{self as mq, MQGMO};
 use mqseal_interceptor::{Refusal, RefusalKind};
 use mqseal_mqformat::{field, properties};
-use mqseal_mqi::{Hobj, Reason};
+use mqseal_mqi::{Hobj, Mqi, Reason};
 
 use super::decide::Decision;
 use super::{Answer, Ask, Found, Out, Reader, Reading};
@@ -103,30 +103,31 @@ impl Reading<'_> {
         let letter = |rule| {
             Letter::new(view, self.site, (call, rule, &why), (found.md, &from), &found.message)
         };
-        if let Some(letter) = call.rule.and_then(letter) {
-            return letter.send_or_keep(self.site, in_unit);
+        let letter = call.rule.and_then(letter);
+        if letter.as_ref().is_some_and(|letter| letter.send_or_spool(self.site, in_unit)) {
+            return mq::MQRC_SECURITY_ERROR;
         }
-        // Plaintext that cannot be sealed may be nowhere but where it was.
-        let reason = crate::refuse(view, &call, why);
-        if in_unit {
-            return self.site.mqi.back_out().map_or(reason, |()| mq::MQRC_BACKED_OUT);
+        let reason = crate::refuse(view, &call, why.clone());
+        if in_unit && self.site.mqi.back_out().is_ok() {
+            return mq::MQRC_BACKED_OUT;
         }
-        let (mut md, message) = (found.md, &found.message);
-        let returned =
-            properties::merge(message.shape, &message.data, &message.attached).and_then(|merged| {
-                merged.shape.apply(&mut md);
-                put_as_found(
-                    self.site.mqi,
-                    &from,
-                    md,
-                    &merged.join(&message.data),
-                    mq::MQPMO_NO_SYNCPOINT,
-                )
-            });
-        if let Err(failure) = returned {
-            view.log()
-                .error(format_args!("a message from {from:?} could not be put back ({failure})"));
+        // A unit of work that a coordinator owns cannot be backed out from here.
+        let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
+        if let Err(failure) = put_back(self.site.mqi, found, &from, options) {
+            let fate = if letter.is_some() { "waits in memory" } else { "is lost" };
+            view.log().error(format_args!(
+                "a message from {from:?} could not be put back ({failure}), and {fate}"
+            ));
+            letter.into_iter().for_each(|letter| letter.strand(self.site));
         }
         reason
     }
+}
+
+/// Puts a message at the back of its queue, as it was stored.
+fn put_back(mqi: Mqi, found: &Found<'_>, queue: &str, options: i32) -> Result<(), Reason> {
+    let (mut md, message) = (found.md, &found.message);
+    let merged = properties::merge(message.shape, &message.data, &message.attached)?;
+    merged.shape.apply(&mut md);
+    put_as_found(mqi, queue, md, &merged.join(&message.data), options)
 }

@@ -82,3 +82,28 @@ fn a_wildcard_consumer_reaches_the_rules_behind_it() {
         assert_eq!(reach.whole.as_ref().map(|rule| &*rule.name), whole, "{filter}");
     }
 }
+
+#[test]
+fn a_dynamic_queue_is_known_by_its_rules_mark() {
+    let rules = rule("payments", "queues = ['MODEL']") + &rule("named", "queues = ['OWN.*']");
+    let policy = with_rules(&rules).unwrap();
+    let name = |asked| policy.rule("payments").unwrap().dynamic_name(asked, *b"\0\x01\x1f ABC\xff");
+    // Permanent dynamic queues keep their names, so this may never change.
+    assert_eq!(name("AMQ.*").unwrap(), "AMQ.P70RE2P701Z0123Z");
+    assert_eq!([name("WHOLE"), name(&format!("{}*", "X".repeat(33)))], [None, None]);
+    let cases = [
+        ("AMQ.P70RE2P701Z0123Z", "payments"),
+        ("P70RE2P701Z0123Z", "payments"),
+        ("OWN.P70RE2P701Z0123Z", "named"),
+        ("AMQ.P70RE2P701Z0123", ""),
+        ("AMQ.5F3A9C0123456789", ""),
+        ("ééééééééé.", ""),
+    ];
+    for (queue, expected) in cases {
+        let found = policy.find_with_dynamic(queue);
+        assert_eq!(found.map_or("", |found| &found.rule.name), expected, "{queue}");
+    }
+
+    let alike = rule("r662053", "queues = ['A']") + &rule("r1197712", "queues = ['B']");
+    assert!(with_rules(&alike).unwrap_err().to_string().contains("mark dynamic queues alike"));
+}

@@ -127,7 +127,7 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
     let kind = if args.topic { Kind::Topic } else { Kind::Queue };
     // IBM MQ pads names with blanks, and they get pasted that way.
     let name = if args.topic { &args.queue } else { args.queue.trim() };
-    let found = policy.find(kind, name);
+    let found = if args.topic { policy.find(kind, name) } else { policy.find_with_dynamic(name) };
     let rule = found.map(|found| &**found.rule);
     let quarantining = if args.topic { &[] } else { policy.quarantine_rules(name) };
     let explanation = Explanation {
