@@ -1,4 +1,5 @@
-//! A send. Its texts are the message's type, correlation id and JMSType.
+//! A send. Its texts are the message's type, correlation id and JMSType, and the owner of a
+//! temporary destination.
 //!
 //! The reply is the envelope, the carrier's properties, the envelope's length, and a byte that
 //! says what else the carrier keeps: 1 the correlation id, 2 JMSType, 4 all of the properties.
@@ -10,7 +11,7 @@ use mqseal_policy::Rule;
 use mqseal_property::{Property, Value};
 
 use crate::properties::{CORRELATION_ID, TYPE, stays_clear};
-use crate::request::{KEY_ONLY, Request};
+use crate::request::{KEY_ONLY, Request, TEMPORARY};
 use crate::{Reply, Status, failed};
 
 pub(crate) fn put(
@@ -58,6 +59,8 @@ fn prepare(
         format: format.as_bytes(),
         headers: if whole { request.properties } else { &[] },
         properties: named.collect(),
+        reply_to: if request.has(TEMPORARY) { call.destination } else { "" },
+        reply_owner: request.field(3).unwrap_or_default(),
         ..Head::default()
     };
     let sealed = view.seal(rule, call.caller, head, request.content, (out.buffer, 0))?;

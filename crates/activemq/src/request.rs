@@ -9,7 +9,7 @@ use mqseal_policy::{Identity, Rule, Verb};
 pub(crate) const TOPIC: u8 = 1;
 const SOURCE_IS_TOPIC: u8 = 2;
 /// Its name is the broker's invention, and no pattern is meant for it.
-const TEMPORARY: u8 = 4;
+pub(crate) const TEMPORARY: u8 = 4;
 /// The broker carried the message here from another destination.
 pub(crate) const CARRIED: u8 = 8;
 pub(crate) const DEAD_LETTER: u8 = 16;

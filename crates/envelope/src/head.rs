@@ -16,6 +16,8 @@ const TIME: u8 = 6;
 const HEADERS: u8 = 7;
 const ATTACHED: u8 = 8;
 const PROPERTY: u8 = 9;
+const REPLY_TO: u8 = 10;
+const REPLY_OWNER: u8 = 11;
 /// A reader skips an unknown tag below this, and refuses the head for one from here up.
 const FIRST_REQUIRED: u8 = 128;
 
@@ -64,6 +66,10 @@ pub struct Head<'a> {
     pub attached: &'a [u8],
     /// Properties in the form that every broker reads.
     pub properties: Cow<'a, [Property]>,
+    /// The temporary destination that it was sealed for.
+    pub reply_to: &'a str,
+    /// Who made that destination, unless it was a mover that stands in for another broker's user.
+    pub reply_owner: &'a str,
 }
 
 impl<'a> Head<'a> {
@@ -83,6 +89,8 @@ impl<'a> Head<'a> {
         field(TIME, &self.time.to_be_bytes(), self.time != 0);
         field(HEADERS, self.headers, !self.headers.is_empty());
         field(ATTACHED, self.attached, !self.attached.is_empty());
+        field(REPLY_TO, self.reply_to.as_bytes(), !self.reply_to.is_empty());
+        field(REPLY_OWNER, self.reply_owner.as_bytes(), !self.reply_owner.is_empty());
         let mut encoded = Vec::new();
         for property in self.properties.iter() {
             encoded.clear();
@@ -115,6 +123,8 @@ impl<'a> Head<'a> {
                 HEADERS => head.headers = value,
                 ATTACHED => head.attached = value,
                 PROPERTY => head.properties.to_mut().push(decode_property(value)?),
+                REPLY_TO => head.reply_to = text(value)?,
+                REPLY_OWNER => head.reply_owner = text(value)?,
                 FIRST_REQUIRED.. => return Err(Error::Unsupported("field")),
                 _ => {}
             }

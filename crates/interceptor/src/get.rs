@@ -69,7 +69,7 @@ impl View {
             return Verdict::Clear(Receipt { header: None, note, always: true });
         }
         let opening = self.open(stored).and_then(|opening| {
-            if arrival != Arrival::OwnReply {
+            if !(arrival == Arrival::OwnReply && opening.is_reply_for(call)) {
                 opening.admit(call)?;
             }
             Ok(opening)
@@ -173,6 +173,16 @@ impl<'a> Opening<'a> {
     /// For [`View::record`].
     pub fn receipt(&self) -> Receipt {
         Receipt { header: Some(self.header), ..Receipt::default() }
+    }
+
+    /// Whether it was sealed for this reader's temporary destination. Anyone can make such a
+    /// destination, and send it an envelope that they have come by.
+    fn is_reply_for(&self, call: &Call<'_>) -> bool {
+        self.head().is_ok_and(|Head { reply_to, reply_owner, .. }| {
+            !reply_to.is_empty()
+                && reply_to == call.destination
+                && (reply_owner.is_empty() || reply_owner == call.caller.identity.user)
+        })
     }
 
     /// Access follows the key, or moving a message to another queue would decrypt it.

@@ -51,13 +51,24 @@ fn the_sealing_rule_decides_who_opens() {
     assert_eq!(site.get("ann@a.com", "A.IN", &a), "opened");
     assert_eq!(read("support", Verb::Browse, "PAY.IN", Arrival::Put), "opened");
     assert_eq!(read("settle", Verb::Get, "DLQ", Arrival::DeadLetter), "opened");
-    assert_eq!(read("shop", Verb::Get, "TEMP.1", Arrival::OwnReply), "opened");
 
     // Moving a message to a queue that anyone may read does not decrypt it.
     assert_eq!(site.get("settle", "OPEN.IN", &pay), "opened");
     assert_says(site.get("eve", "OPEN.IN", &pay), &["quarantined", "sealed by rule \"pay\""]);
     assert_says(site.get("support", "OPEN.IN", &pay), &["quarantined"]);
     assert_says(site.get("settle", "PAY.IN", &a), &["quarantined", "a.com"]);
+}
+
+#[test]
+fn a_temporary_destination_opens_only_what_was_sealed_for_it_and_its_owner() {
+    let site = Site::new();
+    let reply = |reply_to, reply_owner| {
+        let head = mqseal_envelope::Head { reply_to, reply_owner, ..Default::default() };
+        let stored = site.put_with("PAY.IN", head).unwrap();
+        site.read(&caller("shop"), Verb::Get, "TEMP.1", &stored, Arrival::OwnReply)
+    };
+    assert_eq!([reply("TEMP.1", "shop"), reply("TEMP.1", "")], ["opened"; 2]);
+    assert_eq!([reply("", ""), reply("TEMP.2", "shop"), reply("TEMP.1", "ann")], ["as stored"; 3]);
 }
 
 #[test]

@@ -107,9 +107,13 @@ impl Site {
 
     /// Seals and records [`SECRET`], with an `amount` of 5000.
     pub fn put(&self, queue: &str) -> Result<Vec<u8>, Refusal> {
+        self.put_with(queue, Head::default())
+    }
+
+    pub fn put_with(&self, queue: &str, head: Head<'_>) -> Result<Vec<u8>, Refusal> {
         let (view, shop) = (self.interceptor.view(), caller("shop"));
         let call = call(&view, &shop, Verb::Put, queue);
-        let head = Head { properties: amount(5000).into(), ..Head::default() };
+        let head = Head { properties: amount(5000).into(), ..head };
         let mut out = Vec::new();
         let sealed = view.seal(call.rule.unwrap(), &shop, head, SECRET, (&mut out, 0))?;
         view.record(&call, &sealed.receipt).map(|()| out)

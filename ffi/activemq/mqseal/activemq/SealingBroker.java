@@ -130,7 +130,7 @@ final class SealingBroker extends BrokerFilter {
     @Override
     public void addDestinationInfo(ConnectionContext context, DestinationInfo info) throws Exception {
         if (info.getDestination().isTemporary()) {
-            temporaries.add(info.getDestination(), new Identity(core, context).user);
+            temporaries.add(info.getDestination(), new Identity(core, context));
         }
         super.addDestinationInfo(context, info);
     }

@@ -156,7 +156,8 @@ final class Sender {
         int flags = (keyOnly ? Call.KEY_ONLY : 0) | (Messages.isBytes(message) ? Call.BYTES : 0);
         Reply reply = core.perform(
                 Core.Op.PUT, access.call.with(flags), properties, message.getContent(),
-                Messages.format(message), message.getCorrelationId(), message.getType()).orThrow();
+                Messages.format(message), message.getCorrelationId(), message.getType(),
+                temporaries.addressee(destination, ruled)).orThrow();
         ActiveMQDestination replyTo = message.getReplyTo();
         temporaries.bind(replyTo, ruled);
         if (reply.status == Reply.Status.UNCHANGED) {

@@ -6,11 +6,11 @@ import org.apache.activemq.command.ActiveMQDestination;
 
 /** The temporary destinations: who made each, and which sealed requests have named it. */
 final class Temporaries {
-    private final Map<ActiveMQDestination, String> owners = new ConcurrentHashMap<>();
+    private final Map<ActiveMQDestination, Identity> owners = new ConcurrentHashMap<>();
     private final Map<ActiveMQDestination, ActiveMQDestination> sources = new ConcurrentHashMap<>();
 
-    void add(ActiveMQDestination temporary, String user) {
-        owners.putIfAbsent(temporary, user);
+    void add(ActiveMQDestination temporary, Identity owner) {
+        owners.putIfAbsent(temporary, owner);
     }
 
     void remove(ActiveMQDestination temporary) {
@@ -35,6 +35,13 @@ final class Temporaries {
 
     /** The broker lets anyone consume from a temporary destination, so the user decides. */
     boolean isOwner(ActiveMQDestination temporary, Identity who) {
-        return who.user.equals(owners.get(temporary));
+        Identity owner = owners.get(temporary);
+        return owner != null && owner.user.equals(who.user);
+    }
+
+    /** Whom a reply is sealed for. Null for a bridge, which cannot say whose it is on the far broker. */
+    String addressee(ActiveMQDestination destination, ActiveMQDestination source) {
+        Identity owner = destination.isTemporary() ? owners.get(destination) : null;
+        return owner == null || owner.access(Call.Verb.GET, source).mover ? null : owner.user;
     }
 }
