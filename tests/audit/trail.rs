@@ -70,6 +70,29 @@ fn each_kind_of_tampering_is_caught() {
 }
 
 #[test]
+fn a_chain_that_its_successor_vouches_for_cannot_be_passed_off_as_keyless() {
+    let site = with_trail("checkpoints = 'heads'");
+    site.manager("OTHER", &["PAY.Q"]).put("app", "PAY.Q", "SECRET").unwrap();
+    let (path, against) = (file_with_puts(&site), ["--checkpoints", "heads"]);
+    let good = fs::read_to_string(&path).unwrap();
+    assert_eq!(verify(&site, &against), (0, String::new()));
+    let put = good.lines().find(|line| line.contains("\"action\":\"put\"")).unwrap();
+    let first: Value = serde_json::from_str(put).unwrap();
+    let stream = first["stream"].as_str().unwrap();
+    assert!(good.contains(&format!("\"after\":\"{stream}:")));
+
+    // Every record of the chain changes, and keeps its place and its tag.
+    let forge = |line: &str| match line.contains(&format!("\"stream\":\"{stream}\"")) {
+        true => (line.replace("\"chain-start\"", "\"other-start\""))
+            .replace("\"load\"", "\"chain-start\",\"audit_key\":\"none\"")
+            .replace("\"ok\"", "\"no\""),
+        false => line.to_owned(),
+    };
+    fs::write(&path, good.split_inclusive('\n').map(forge).collect::<String>()).unwrap();
+    assert_eq!(verify(&site, &against), (1, "edited".into()));
+}
+
+#[test]
 fn a_crash_is_told_from_a_cut_only_where_checkpoints_allow() {
     let site = Site::new(&format!("checkpoints = 'heads'\n{RULES}"));
     let manager = site.manager("QM", &["PAY.Q"]);

@@ -77,9 +77,8 @@ impl Outside<'_, '_> {
         };
         let latest = self.anchors.and_then(|anchors| Some(&anchors.0.get(stream)?.latest));
         let (seq, checkpointed) = (last.seq, latest.map(|latest| latest.seq));
-        let is_public = chain.start.as_ref().is_some_and(|(start, _)| start.audit_key == PUBLIC_ID);
-        if self.key.is_some() && !chain.keyed && !(is_public && succession.vouched) {
-            let what = if is_public {
+        if self.key.is_some() && !chain.keyed && !(chain.public && succession.vouched) {
+            let what = if chain.public {
                 "it was written while the keys could not be had, so anyone could have written it"
             } else {
                 "it does not verify under this keyring's audit key"

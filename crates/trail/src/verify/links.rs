@@ -30,6 +30,8 @@ pub(super) struct Chain {
     pub(super) last: Entry,
     /// Whether any of its records verifies under the audit key.
     pub(super) keyed: bool,
+    /// Whether its links were checked, and hold, under the key that everyone has.
+    pub(super) public: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -135,7 +137,7 @@ impl Links<'_> {
         }
         let closes = record.action == CHAIN_END;
         claims.push(Entry { seq, tag, line: at.line, time, closes, linked });
-        if record.action == CHAIN_START && self.start.is_none() {
+        if record.action == CHAIN_START && seq == 0 && self.start.is_none() {
             let liveness = Liveness::of(&record);
             self.start = Some((record, liveness));
         }
@@ -186,8 +188,10 @@ impl Links<'_> {
         }
         result.chains += 1;
         result.checkpoints += anchor.map_or(0, |anchor| anchor.heads.len() as u64);
-        let keyed = verifies && self.key.is_some_and(|key| key.id() != PUBLIC_ID);
-        Some(Chain { stream, file: file.clone(), start: self.start, last: *previous?, keyed })
+        let under = self.key.filter(|_| verifies).map(ChainKey::id);
+        let (keyed, public) = (under.is_some_and(|id| id != PUBLIC_ID), under == Some(PUBLIC_ID));
+        let (file, start) = (file.clone(), self.start);
+        Some(Chain { stream, file, start, last: *previous?, keyed, public })
     }
 }
 

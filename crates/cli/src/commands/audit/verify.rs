@@ -46,7 +46,8 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         Verdict::Pass if args.checkpoints.is_some() => (Status::Fine, "PASS: The trail is whole."),
         Verdict::Pass => (
             Status::Fine,
-            "PASS: The records are whole. Without --checkpoints, a deleted file may go unseen.",
+            "PASS: The records are whole. Without --checkpoints, a deleted chain or file may go \
+             unseen.",
         ),
         Verdict::Inconclusive => {
             (Status::Inconclusive, "INCONCLUSIVE: Something cannot be told from tampering.")
