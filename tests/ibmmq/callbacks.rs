@@ -1,5 +1,7 @@
 //! MQCB consumers over time. The differential test compares single deliveries.
 
+use std::cell::RefCell;
+use std::ffi::c_void;
 use std::sync::mpsc::{Receiver, channel};
 
 use libmqm_sys::{self as mq};
@@ -7,7 +9,7 @@ use mqseal_mqformat::defaults;
 use mqseal_mqi::{Hobj, Target};
 use mqseal_sandbox::{Client, face};
 use mqseal_tests::Site;
-use mqseal_tests::ibmmq::{gmo, open, settle};
+use mqseal_tests::ibmmq::{gmo, open, settle, text_md};
 
 use crate::{NOT_AUTHORIZED, QUARANTINE, SECURITY_ERROR, amount, plant_damaged, rule};
 
@@ -78,4 +80,73 @@ fn a_consumer_follows_its_queue_under_a_rule_and_stops_when_it_loses_access() {
     site.set_rules(&rule(""));
     settle();
     assert_eq!(run(&client, &heard), [Ok("SECRET 3".into())]);
+}
+
+/// A consumer that asks for control calls, and puts a message in each.
+struct Busy<'a> {
+    client: &'a Client,
+    hobj: Hobj,
+    calls: RefCell<Vec<i32>>,
+}
+
+impl Busy<'_> {
+    /// It must outlive the registration.
+    fn register(&self) {
+        extern "C" fn call(_: i32, _: usize, _: usize, _: usize, cbc: &mq::MQCBC) {
+            // SAFETY: the area is the `Busy` that registered this function.
+            let busy = unsafe { &*cbc.CallbackArea.cast::<Busy<'_>>() };
+            let sent = busy.client.send(Target::queue("PAY.OUT"), text_md(), &[], b"SECRET within");
+            let is_right = cbc.Hobj == busy.hobj && sent.is_ok();
+            busy.calls.borrow_mut().push(if is_right { cbc.CallType } else { 0 });
+        }
+        let cbd = mq::MQCBD {
+            Options: mq::MQCBDO_REGISTER_CALL | mq::MQCBDO_DEREGISTER_CALL,
+            CallbackFunction: call as *mut c_void,
+            CallbackArea: std::ptr::from_ref(self).cast_mut().cast(),
+            ..defaults::CBD
+        };
+        // SAFETY: the function is an MQ_CALLBACK, and the caller keeps its area.
+        unsafe { self.client.callback(mq::MQOP_REGISTER, &cbd, self.hobj, defaults::MD, &gmo(0)) }
+            .unwrap();
+    }
+}
+
+#[test]
+fn control_calls_come_once_each_and_what_they_put_is_sealed() {
+    let output_only = "[[protect]]\nname = 'pay'\nqueues = ['PAY.OUT']\nallow.get = ['*']";
+    for first_rules in [&rule(""), output_only] {
+        let site = Site::new(first_rules);
+        let manager = site.manager("QM", &["PAY.Q", "PAY.OUT"]);
+        let client = manager.connect("app");
+        let hobj = open(&client, "PAY.Q", "").unwrap();
+        let busy = Busy { client: &client, hobj, calls: RefCell::default() };
+        busy.register();
+        site.set_rules(&rule(""));
+        settle();
+        manager.put("app", "PAY.Q", "SECRET 1").unwrap();
+        while face::dispatch(*client) {}
+
+        assert_eq!(client.close(hobj, mq::MQCO_DELETE), Err(mq::MQRC_OPTION_NOT_VALID_FOR_TYPE));
+        manager.put("app", "PAY.Q", "SECRET 2").unwrap();
+        while face::dispatch(*client) {}
+        client.close(hobj, 0).unwrap();
+        let message = mq::MQCBCT_MSG_REMOVED;
+        let expected = [mq::MQCBCT_REGISTER_CALL, message, message, mq::MQCBCT_DEREGISTER_CALL];
+        assert_eq!(*busy.calls.borrow(), expected);
+        assert!(manager.depth("PAY.OUT") == 4 && !manager.holds("SECRET"));
+    }
+}
+
+#[test]
+fn registering_again_under_a_new_rule_leaves_no_unguarded_consumer() {
+    let site = Site::new("");
+    let manager = site.manager("QM", &["PAY.Q"]);
+    let client = manager.connect("app");
+    let hobj = open(&client, "PAY.Q", "").unwrap();
+    let replaced = listen(&client, hobj);
+    site.set_rules(&rule(""));
+    settle();
+    let heard = listen(&client, hobj);
+    manager.put("app", "PAY.Q", "SECRET").unwrap();
+    assert_eq!((run(&client, &heard), replaced.try_iter().count()), (vec![Ok("SECRET".into())], 0));
 }

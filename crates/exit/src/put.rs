@@ -27,6 +27,8 @@ pub(crate) struct Put<'a> {
     pub who: &'a Who,
     pub md: &'a MQMD,
     pub pmo: &'a MQPMO,
+    /// MQ is to compose the descriptor from message handles, so `md` is not the message's.
+    pub md_in_handles: bool,
 }
 
 /// A put that is recorded, and may go ahead.
@@ -130,6 +132,12 @@ impl Put<'_> {
         mut message: Parts<'_>,
         marks: &[Property],
     ) -> Result<Prepared, Failure> {
+        if self.md_in_handles {
+            let cause = "a message whose descriptor is left to its handles cannot be sealed: give \
+                         an MQMD, without MQPMO_MD_FOR_OUTPUT_ONLY";
+            self.view.refuse(call, Refusal::new(RefusalKind::Unsealable, cause));
+            return Err(Failure::Mq(mq::MQRC_MD_ERROR));
+        }
         if rule.encrypt_rfh2_header {
             message.attached = attached(self.site.mqi, self.pmo)?.into();
         }

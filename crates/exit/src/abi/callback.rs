@@ -12,18 +12,9 @@ use libmqm_sys::{self as mq, MQCBC, MQCBD, MQGMO, MQMD};
 use mqseal_mqformat::defaults;
 use mqseal_mqi::{Hobj, Reason, Status, raw};
 
-use super::{Long, Pending, enter};
+use super::{Consumer, Long, Pending, enter};
 use crate::connection::Connection;
 use crate::read::{Answer, Ask, Found, Out};
-
-/// A consumer as the application registered it.
-#[derive(Clone, Copy)]
-pub(crate) struct Consumer {
-    cbd: MQCBD,
-    ask: Ask,
-    /// The exit's own handle, if that is where MQ has it registered.
-    bell: Option<Hobj>,
-}
 
 pub(super) struct Registering {
     given: (*mut MQCBD, Hobj, *mut MQGMO),
@@ -39,21 +30,8 @@ pub(super) struct Delivered {
     cbc: MQCBC,
     message: Option<Answer>,
     buffer: Vec<u8>,
-}
-
-impl Consumer {
-    /// The registration of its bell.
-    fn ringing(&self) -> (MQCBD, MQGMO) {
-        let kept = self.ask.gmo.Options & (mq::MQGMO_WAIT | mq::MQGMO_FAIL_IF_QUIESCING);
-        let options = mq::MQGMO_BROWSE_FIRST
-            | mq::MQGMO_UNMARKED_BROWSE_MSG
-            | mq::MQGMO_ACCEPT_TRUNCATED_MSG
-            | mq::MQGMO_COMPLETE_MSG
-            | mq::MQGMO_NO_PROPERTIES;
-        let gmo =
-            MQGMO { Version: 4, Options: options | kept, MsgHandle: mq::MQHM_NONE, ..self.ask.gmo };
-        (MQCBD { MaxMsgLength: 0, ..self.cbd }, gmo)
-    }
+    /// MQ was told not to make the call, and may then skip the after exit too.
+    suppressed: bool,
 }
 
 pub(super) unsafe extern "C" fn before_register(
@@ -87,9 +65,11 @@ pub(super) unsafe extern "C" fn before_register(
                 if guarded {
                     bell = Some(connection.prepare_bell(given.1, &ask)?);
                 }
-                consumer = Some(Consumer { cbd: described.ok_or(mq::MQRC_CBD_ERROR)?, ask, bell });
+                let cbd = described.ok_or(mq::MQRC_CBD_ERROR)?;
+                consumer = Some(Consumer { cbd, ask, bell, suspended: false });
             }
-            let Some(consumer) = consumer else { return Ok(()) };
+            let Some(mut consumer) = consumer else { return Ok(()) };
+            consumer.suspended = *operation & mq::MQOP_SUSPEND != 0;
             connection.objects.entry(given.1).and_modify(|object| object.consumer = Some(consumer));
             let ringing = consumer.ringing();
             let mut copy =
@@ -121,12 +101,20 @@ pub(super) unsafe extern "C" fn after_register(
             let Some(Pending::Register(copy)) = entry.take() else { return Ok(()) };
             (*cbd, *hobj, *gmo) = copy.given;
             let failed = entry.status().check().is_err();
-            if let Some(object) = entry.state.connection.objects.get_mut(&copy.given.1) {
-                if failed {
-                    object.consumer = copy.previous;
-                } else if *operation & mq::MQOP_DEREGISTER != 0 {
-                    object.consumer = None;
-                }
+            let Connection { objects, site, .. } = &mut entry.state.connection;
+            let Some(object) = objects.get_mut(&copy.given.1) else { return Ok(()) };
+            if failed {
+                object.consumer = copy.previous;
+                return Ok(());
+            }
+            // The new registration is on the bell, so it has not replaced one from before the rule.
+            if object.consumer.is_some_and(|new| new.bell.is_some())
+                && let Some(old) = copy.previous.filter(|old| old.bell.is_none())
+            {
+                let _ = old.retire(site.mqi, copy.given.1);
+            }
+            if *operation & mq::MQOP_DEREGISTER != 0 {
+                object.consumer = None;
             }
             Ok(())
         });
@@ -148,19 +136,33 @@ pub(super) unsafe extern "C" fn before_callback(
         enter((parameters, context, hconn), no_status, |entry| {
             let given = (*md, *gmo, *buffer, *cbc);
             let Some(context) = raw::read(given.3) else { return Ok(()) };
+            let has_message =
+                matches!(context.CallType, mq::MQCBCT_MSG_REMOVED | mq::MQCBCT_MSG_NOT_REMOVED);
+            if has_message {
+                entry.state.delivered.retain(|earlier| !earlier.suppressed);
+            } else if is_within_a_verb(&context) {
+                entry.shelve();
+            }
             let connection = &mut entry.state.connection;
             connection.refresh();
             let Some((hobj, consumer)) = connection.consumer_on(context.Hobj) else {
                 return Ok(());
             };
             let cbc_copy = MQCBC { Hobj: hobj, ..context };
-            let mut delivered =
-                Box::new(Delivered { given, cbc: cbc_copy, message: None, buffer: Vec::new() });
-            if matches!(context.CallType, mq::MQCBCT_MSG_REMOVED | mq::MQCBCT_MSG_NOT_REMOVED) {
-                let Some(result) = delivered.read(connection, hobj, &consumer) else {
+            let mut delivered = Box::new(Delivered {
+                given,
+                cbc: cbc_copy,
+                message: None,
+                buffer: Vec::new(),
+                suppressed: false,
+            });
+            if has_message {
+                let rang = consumer.bell == Some(context.Hobj);
+                let Some(result) = delivered.read(connection, hobj, &consumer, rang) else {
                     return Ok(());
                 };
                 if result.as_ref().err() == Some(&mq::MQRC_NO_MSG_AVAILABLE) {
+                    delivered.suppressed = true;
                     entry.respond(x::MQXCC_SUPPRESS_FUNCTION);
                 }
                 delivered.describe(&entry.state.connection, &consumer, result);
@@ -206,19 +208,20 @@ pub(super) unsafe extern "C" fn after_callback(
                         raw::write(*cbc, &MQCBC { CallbackArea, ConnectionArea, ..own });
                     }
                 }
+                if raw::read(*cbc).is_some_and(|context| is_within_a_verb(&context)) {
+                    entry.unshelve();
+                }
                 Ok(())
             },
         );
     }
 }
 
-impl Connection {
-    /// The application's handle and its consumer, for the handle that MQ names in a callback.
-    fn consumer_on(&self, named: Hobj) -> Option<(Hobj, Consumer)> {
-        let mut all =
-            self.objects.iter().filter_map(|(hobj, object)| Some((*hobj, object.consumer?)));
-        all.find(|(hobj, consumer)| consumer.bell.unwrap_or(*hobj) == named)
-    }
+/// Whether MQ may make this call between the before and after exits of an MQCB or MQCLOSE.
+fn is_within_a_verb(context: &MQCBC) -> bool {
+    use mq::{MQCBCT_DEREGISTER_CALL, MQCBCT_REGISTER_CALL, MQCBCT_START_CALL, MQCBCT_STOP_CALL};
+    [MQCBCT_REGISTER_CALL, MQCBCT_START_CALL, MQCBCT_STOP_CALL, MQCBCT_DEREGISTER_CALL]
+        .contains(&context.CallType)
 }
 
 impl Delivered {
@@ -228,6 +231,7 @@ impl Delivered {
         connection: &mut Connection,
         hobj: Hobj,
         consumer: &Consumer,
+        rang: bool,
     ) -> Option<Result<Answer, Reason>> {
         let (md, gmo, data, _) = self.given;
         // SAFETY: these are MQ's arguments for the callback, and its buffer has that many bytes.
@@ -237,7 +241,7 @@ impl Delivered {
         };
         let limit = usize::try_from(consumer.cbd.MaxMsgLength).unwrap_or(i32::MAX as usize);
         let (ask, mut out) = (&consumer.ask, Out::Own(&mut self.buffer, limit));
-        if consumer.bell.is_some() {
+        if rang {
             return Some(connection.answer_bell(hobj, ask, gmo.MsgToken, &mut out));
         }
         // The queue had no rule when the consumer was registered.
@@ -250,20 +254,7 @@ impl Delivered {
             found.message.attached = mqi.properties(gmo.MsgHandle).unwrap_or_default().into();
         }
         let result = connection.adopt_late(hobj, ask, &found, &mut out);
-        let (cbd, ringing) = consumer.ringing();
-        // SAFETY: the function and its area are the application's own, as it registered them.
-        let moved =
-            |operation, hobj| unsafe { mqi.callback(operation, &cbd, hobj, ask.md, &ringing) };
-        let bell = connection.reading(hobj, ask).map(|reading| reading.reader.own);
-        // Without a bell the consumer is suspended, or it would drain the queue unchecked.
-        match bell.and_then(|bell| moved(mq::MQOP_REGISTER, bell).map(|()| bell)) {
-            Ok(bell) => {
-                let _ = moved(mq::MQOP_DEREGISTER, hobj);
-                connection.objects.get_mut(&hobj)?.consumer =
-                    Some(Consumer { bell: Some(bell), ..*consumer });
-            }
-            Err(_) => _ = moved(mq::MQOP_SUSPEND, hobj),
-        }
+        connection.move_to_bell(hobj, *consumer);
         Some(result)
     }
 
@@ -290,11 +281,7 @@ impl Delivered {
         cbc.BufferLength = self.buffer.len() as i32;
         if let Some(bell) = consumer.bell.filter(|_| status.reason == mq::MQRC_TRUNCATED_MSG_FAILED)
         {
-            let (cbd, gmo) = consumer.ringing();
-            // SAFETY: suspending calls nothing.
-            let _ = unsafe {
-                connection.site.mqi.callback(mq::MQOP_SUSPEND, &cbd, bell, consumer.ask.md, &gmo)
-            };
+            let _ = consumer.suspend(connection.site.mqi, bell);
             cbc.State = mq::MQCS_SUSPENDED_USER_ACTION;
         }
     }

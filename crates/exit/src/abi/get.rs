@@ -94,8 +94,11 @@ get_exit!(before_get, true, |entry, hobj, slots| {
     let (md, gmo) = (*slots.md, *slots.gmo);
     let waits =
         !gmo.is_null() && (&raw const (*gmo).Options).read_unaligned() & mq::MQGMO_WAIT != 0;
-    if (waits || object.cover.rule.is_some()) && !md.is_null() {
-        let wanted = (&raw const (*md).Encoding).cast::<[i32; 2]>().read_unaligned().into();
+    if waits || object.cover.rule.is_some() {
+        let wanted = match md.is_null() {
+            true => (defaults::MD.Encoding, defaults::MD.CodedCharSetId),
+            false => (&raw const (*md).Encoding).cast::<[i32; 2]>().read_unaligned().into(),
+        };
         let generation = if object.cover.rule.is_some() { 0 } else { view.generation() };
         entry.state.watch = Some(Watch { hobj, generation, wanted });
     }
@@ -103,14 +106,17 @@ get_exit!(before_get, true, |entry, hobj, slots| {
 });
 
 get_exit!(before_conversion, false, |entry, _hobj, slots| {
-    if let Some(Pending::Get(mut getting)) = entry.take() {
-        if entry.status() == Status::OK && *slots.buffer == getting.buffer.as_mut_ptr().cast() {
-            getting.open_for_conversion(&mut entry.state.connection);
-        }
-        if !matches!(getting.opened, Some(Ok(_))) {
-            entry.respond(x::MQXCC_SUPPRESS_FUNCTION);
-        }
-        entry.hold(Pending::Get(getting));
+    // It stays where it is, so that a panic does not free what MQ points into.
+    let (status, thread, state) = (entry.status(), entry.thread, &mut *entry.state);
+    let Some((_, Pending::Get(getting))) = state.pending.iter_mut().find(|it| it.0 == thread)
+    else {
+        return Ok(());
+    };
+    if status == Status::OK && *slots.buffer == getting.buffer.as_mut_ptr().cast() {
+        getting.open_for_conversion(&mut state.connection);
+    }
+    if !matches!(getting.opened, Some(Ok(_))) {
+        entry.respond(x::MQXCC_SUPPRESS_FUNCTION);
     }
     Ok(())
 });

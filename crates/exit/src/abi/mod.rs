@@ -10,6 +10,7 @@
 #![allow(clippy::too_many_arguments, reason = "the parameters are IBM's")]
 
 mod callback;
+mod consumer;
 mod get;
 mod open;
 mod put;
@@ -25,7 +26,7 @@ use libmqm_sys::{self as mq};
 use mqseal_mqformat::field;
 use mqseal_mqi::{Mqi, Reason, Status, raw};
 
-pub(crate) use callback::Consumer;
+pub(crate) use consumer::Consumer;
 
 use crate::connection::Connection;
 use crate::identity::Claim;
@@ -50,6 +51,8 @@ struct State {
     connection: Connection,
     /// The calls that are between their before and after exits, by thread.
     pending: Vec<(usize, Pending)>,
+    /// Those within which MQ is calling the application, which may make calls of its own.
+    shelved: Vec<(usize, Option<Pending>)>,
     watch: Option<get::Watch>,
     /// What the running callback was given.
     #[allow(clippy::vec_box, reason = "MQ holds pointers into each")]
@@ -58,7 +61,7 @@ struct State {
 
 enum Pending {
     Open(Box<open::Opening>),
-    Close(mqseal_mqi::Hobj),
+    Close(mqseal_mqi::Hobj, Option<Box<Consumer>>),
     Subscribe(Box<open::Subscribing>),
     Put(Box<put::Putting>),
     Get(Box<get::Getting>),
@@ -152,7 +155,8 @@ unsafe fn start(parameters: *mut MQAXP) -> Option<Box<Area>> {
     // SAFETY: MQ keeps the table for as long as it calls the exit.
     let mqi = unsafe { Mqi::new(table, mq::MQHC_UNUSABLE_HCONN) };
     let connection = Connection::new(lease, mqi, field::text(&manager));
-    let state = State { connection, pending: Vec::new(), watch: None, delivered: Vec::new() };
+    let (pending, shelved, delivered) = (Vec::new(), Vec::new(), Vec::new());
+    let state = State { connection, pending, shelved, watch: None, delivered };
     Some(Box::new(Area { state: Mutex::new(state), awaited: AtomicBool::new(false) }))
 }
 
@@ -265,6 +269,20 @@ impl Entry<'_> {
     fn take(&mut self) -> Option<Pending> {
         let at = self.state.pending.iter().position(|(thread, _)| *thread == self.thread)?;
         Some(self.state.pending.swap_remove(at).1)
+    }
+
+    /// Keeps this thread's call out of reach of [`Entry::begin`], as MQ still points into it.
+    fn shelve(&mut self) {
+        let pending = self.take();
+        self.state.shelved.push((self.thread, pending));
+    }
+
+    fn unshelve(&mut self) {
+        let at = self.state.shelved.iter().rposition(|(thread, _)| *thread == self.thread);
+        if let Some(pending) = at.and_then(|at| self.state.shelved.remove(at).1) {
+            self.forget();
+            self.hold(pending);
+        }
     }
 
     /// How the call ended.

@@ -140,8 +140,9 @@ pub(super) unsafe extern "C" fn before_close(
         enter((parameters, context, hconn), (code, reason), |entry| {
             let connection = entry.begin();
             let Some(closing) = raw::load(*hobj) else { return Ok(()) };
+            let consumer = connection.leave_bell(closing)?;
             own = connection.before_close(closing).map(|reader| (connection.site.mqi, reader.own));
-            entry.hold(Pending::Close(closing));
+            entry.hold(Pending::Close(closing, consumer.map(Box::new)));
             Ok(())
         });
         // Not under the lock: closing waits for a callback that may be entering the exit.
@@ -161,10 +162,11 @@ pub(super) unsafe extern "C" fn after_close(
     // SAFETY: by the exit function's contract.
     unsafe {
         enter((parameters, context, hconn), (code, reason), |entry| {
-            if let Some(Pending::Close(closed)) = entry.take()
-                && entry.status().check().is_ok()
-            {
-                entry.state.connection.objects.remove(&closed);
+            let Some(Pending::Close(hobj, consumer)) = entry.take() else { return Ok(()) };
+            if entry.status().check().is_ok() {
+                entry.state.connection.objects.remove(&hobj);
+            } else if let Some(consumer) = consumer {
+                entry.state.connection.move_to_bell(hobj, *consumer);
             }
             Ok(())
         });

@@ -128,11 +128,12 @@ unsafe fn prepare(
     unsafe {
         let given = (*slots.md, *slots.pmo, *slots.length, *slots.data);
         let pmo = raw::read(given.1).ok_or(mq::MQRC_PMO_ERROR)?;
-        // With a message handle there need be no MQMD, unless it is to be derived from another's.
-        let implied =
-            given.0.is_null() && pmo.NewMsgHandle != mq::MQHM_NONE && pmo.Action == mq::MQACTP_NEW;
+        // With a message handle there need be no MQMD.
+        let has_handle = (pmo.OriginalMsgHandle | pmo.NewMsgHandle) != mq::MQHM_NONE;
+        let implied = given.0.is_null() && has_handle;
         let md = raw::read(given.0).or(implied.then_some(defaults::MD)).ok_or(mq::MQRC_MD_ERROR)?;
-        let put = Put { view, site, who: &object.who, md: &md, pmo: &pmo };
+        let md_in_handles = implied || pmo.Options & mq::MQPMO_MD_FOR_OUTPUT_ONLY != 0;
+        let put = Put { view, site, who: &object.who, md: &md, pmo: &pmo, md_in_handles };
         let Some(admitted) =
             put.admit(&object.place, &object.cover, raw::bytes(given.3, given.2)?)?
         else {
@@ -146,9 +147,7 @@ unsafe fn prepare(
             replacement.shape.apply(md);
             (*slots.md, *slots.length, *slots.data) =
                 (md, length, replacement.buffer.as_mut_ptr().cast());
-            if replacement.without_handles
-                && (pmo.OriginalMsgHandle | pmo.NewMsgHandle) != mq::MQHM_NONE
-            {
+            if replacement.without_handles && has_handle {
                 (pmo.OriginalMsgHandle, pmo.NewMsgHandle) = (mq::MQHM_NONE, mq::MQHM_NONE);
                 pmo.PutMsgRecPtr =
                     raw::locate(given.1.cast(), pmo.PutMsgRecPtr, pmo.PutMsgRecOffset);

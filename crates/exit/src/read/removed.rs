@@ -1,5 +1,7 @@
 //! A message that MQ has already removed or browsed for the application.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use libmqm_sys::{self as mq, MQGMO};
 use mqseal_interceptor::{Refusal, RefusalKind};
 use mqseal_mqformat::{field, properties};
@@ -103,7 +105,8 @@ impl Reading<'_> {
         let letter = |rule| {
             Letter::new(view, self.site, (call, rule, &why), (found.md, &from), &found.message)
         };
-        let letter = call.rule.and_then(letter);
+        // A message that tripped a bug when it was read may trip it again here.
+        let letter = catch_unwind(AssertUnwindSafe(|| call.rule.and_then(letter))).ok().flatten();
         if letter.as_ref().is_some_and(|letter| letter.send_or_spool(self.site, in_unit)) {
             return mq::MQRC_SECURITY_ERROR;
         }

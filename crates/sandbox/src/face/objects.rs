@@ -77,6 +77,9 @@ pub unsafe extern "C" fn MQCLOSE(hconn: i32, hobj: Long, options: i32, code: Lon
                 },
                 |&mut (_, hobj, options)| {
                     let closing = raw::load(hobj).unwrap_or(mq::MQHO_UNUSABLE_HOBJ);
+                    if let Err(reason) = connection.session.borrow().check_close(closing, options) {
+                        return Status::failed(reason);
+                    }
                     super::callbacks::deregister(connection, hconn, closing);
                     let closed = connection.session.borrow_mut().close(closing, options);
                     closed.map(|()| raw::store(hobj, mq::MQHO_UNUSABLE_HOBJ)).into()

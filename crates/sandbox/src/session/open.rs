@@ -75,6 +75,13 @@ impl Session {
         Ok((self.add(Handle { selector, temporary: model.is_some(), ..handle }), responses))
     }
 
+    /// Only a dynamic queue can be deleted by a close.
+    pub fn check_close(&self, hobj: Hobj, options: i32) -> Result<(), Reason> {
+        let handle = self.handles.get(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
+        let deletes = options & (mq::MQCO_DELETE | mq::MQCO_DELETE_PURGE) != 0;
+        if deletes && !handle.temporary { Err(mq::MQRC_OPTION_NOT_VALID_FOR_TYPE) } else { Ok(()) }
+    }
+
     pub fn close(&mut self, hobj: Hobj, options: i32) -> Result<(), Reason> {
         let mut handle = self.handles.remove(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
         let mut store = self.manager.0.store.begin()?;
