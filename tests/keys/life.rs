@@ -68,6 +68,22 @@ fn a_key_is_destroyed_only_when_the_stores_show_that_nothing_needs_it() {
 }
 
 #[test]
+fn a_merge_warns_the_host_whose_token_key_gives_way() {
+    let (first, second) = (Site::new(""), Site::new(""));
+    for file in ["master.key", "keyring.json"] {
+        fs::copy(first.dir().join(file), second.dir().join(file)).unwrap();
+    }
+    for site in [&first, &second] {
+        site.set_rules(&format!("{RULES}properties.searchable = ['account']"));
+    }
+    let warns = |site: &Site, other: &Site| {
+        let run = site.run(&["key", "merge", other.dir().join("keyring.json").to_str().unwrap()]);
+        (run.status, run.stderr.contains("token key for rule \"pay\""))
+    };
+    assert_eq!([warns(&first, &second), warns(&second, &first)], [(0, false), (0, true)]);
+}
+
+#[test]
 fn recover_writes_each_message_once_and_privately() {
     let site = with_backlog();
     fs::copy(site.dir().join("QM/queues.log"), site.dir().join("QM/copy.log")).unwrap();

@@ -1,5 +1,6 @@
 //! `mqseal key sync`, `rotate`, `activate` and `merge`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
@@ -9,7 +10,7 @@ use mqseal_policy::Policy;
 use mqseal_trail::Action;
 
 use super::list::{describe, key_json};
-use super::session::{Session, find_key};
+use super::session::{Session, find_key, warn};
 use crate::commands::policy::owners;
 use crate::context::{Context, Refused, Status, printable, say};
 
@@ -98,11 +99,32 @@ pub fn merge(args: &MergeArgs, context: &Context) -> anyhow::Result<Status> {
             ),
             other => other.into(),
         })?;
+        let labels = token_labels(&session.policy, edit.before());
         let keyring = session.commit(edit, &changed)?;
+        let now = token_labels(&session.policy, &keyring);
+        for (rule, _) in
+            labels.iter().filter(|&(rule, label)| now.get(rule).is_some_and(|now| now != label))
+        {
+            warn(format_args!(
+                "both copies made a token key for rule {rule:?}, and the other's is older and \
+                 takes over. On IBM MQ, make again any subscription here that delivers to a named \
+                 queue and selects on a searchable property"
+            ));
+        }
         let summary = if changed.is_empty() { "No key changed" } else { "Merged" };
         let ending = format!("{summary}. Equal copies have the digest {}.", keyring.digest());
         report(context, &keyring, &changed, &ending)
     })
+}
+
+/// What tells each rule's token key from another, for the rules that use one.
+fn token_labels(policy: &Policy, keyring: &Keyring) -> BTreeMap<String, String> {
+    let labels = policy.rules.iter().filter_map(|rule| {
+        let tokenizer =
+            keyring.tokenizer(&rule.name, rule.tenant_name(), rule.searchable.first()?)?;
+        Some((rule.name.clone(), tokenizer.label().to_owned()))
+    });
+    labels.collect()
 }
 
 /// Shows the keys that a command changed, as they now are.
