@@ -209,6 +209,8 @@ fn every_committed_message_survives_kill_9() {
 #[ignore = "a part of another test"]
 fn works_until_killed() {
     let Some(site) = parents_dir() else { return };
+    // SAFETY: it only sets a timer, which keeps an orphan from filling the disk.
+    unsafe { libc::alarm(120) };
     let (manager, notes) = (
         on_disk(&site),
         fs::File::options().append(true).create(true).open(site.join("notes")).unwrap(),

@@ -69,7 +69,7 @@ fn each_package_protects_a_real_broker_from_outside_the_checkout() {
 #[test]
 fn cargo_install_from_git_gives_a_command_that_runs_the_demo() {
     let dir = tempfile::tempdir().unwrap();
-    let script = "mkdir source; tar -C \"$CHECKOUT\" --exclude target --exclude .git -c . | tar -x -C source
+    let script = "mkdir source; tar -C \"$CHECKOUT\" --exclude target --exclude corpus --exclude .git -c . | tar -x -C source
         git -C source init -q; git -C source add -A; git -C source -c user.name=test -c user.email=test@example.com commit -qm test
         CARGO_HOME_GIT=${CARGO_HOME:-$HOME/.cargo}/git
         trap 'rm -rf \"$CARGO_HOME_GIT\"/{db,checkouts}/mqseal-install-test-*' EXIT

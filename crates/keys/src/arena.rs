@@ -64,3 +64,31 @@ impl Drop for Arena {
         used.take(self.used).for_each(Zeroize::zeroize);
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    /// The kernel's flags for the mapping that holds an address.
+    fn flags(address: usize) -> Vec<String> {
+        let holds = |line: &str| {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).ok());
+            Some((start?..end?).contains(&address))
+        };
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let mut lines = maps.lines().skip_while(|line| holds(line) != Some(true));
+        let flags = lines.find_map(|line| line.strip_prefix("VmFlags:")).unwrap();
+        flags.split_whitespace().map(String::from).collect()
+    }
+
+    #[test]
+    fn keys_are_left_out_of_core_dumps_and_locked_where_that_is_allowed() {
+        let mut arena = Arena::default();
+        let handles: Vec<_> = (0..=KEYS_PER_CHUNK).map(|_| arena.generate().unwrap()).collect();
+        let has = |key: &Key, flag: &str| flags(key.as_ptr().addr()).iter().any(|it| it == flag);
+        let keys = [0, KEYS_PER_CHUNK].map(|index| arena.key(handles[index]));
+        assert!(keys.iter().all(|key| has(key, "dd")) && !has(&Box::new([0; 32]), "dd"));
+        assert_eq!(keys.iter().all(|key| has(key, "lo")), arena.is_locked());
+    }
+}
