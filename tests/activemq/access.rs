@@ -71,20 +71,6 @@ fn readers_browsers_wildcards_and_boundaries() {
 }
 
 #[test]
-fn an_envelope_does_not_open_on_a_strangers_own_temporary_queue() {
-    let (mut clients, site) = (clients!(), Site::new(&rule("")));
-    let mut broker = site.broker("broker");
-    broker.start();
-    let [app, stranger, mover] = ["app", "stranger", "mover"].map(|user| broker.as_user(user));
-    clients.send(&app, "SEALED.Q", "SECRET", "");
-    let envelope = clients.run(&["browse", &mover, "SEALED.Q", ""]).remove(0);
-    assert_eq!(clients.run(&["echo", &stranger, &envelope, ""]), [&*envelope, "last"]);
-    // Once a sealed request names the queue, a real reply opens and the envelope is set aside.
-    assert_eq!(clients.run(&["echo", &stranger, &envelope, "SEALED.ASK"]), ["last"]);
-    assert_eq!(clients.run(&["browse", &mover, "MQSEAL.QUARANTINE", ""]), [envelope]);
-}
-
-#[test]
 fn tenants_stay_apart() {
     let tenant = |name: &str, user: &str| {
         format!(

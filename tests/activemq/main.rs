@@ -6,6 +6,7 @@ mod damage;
 mod installing;
 mod network;
 mod oracle;
+mod strangers;
 mod transparency;
 
 /// How an envelope starts, in the hex in which clients give bytes.

@@ -18,16 +18,17 @@ pub(crate) fn perform(
     let (call, text) =
         (request.call(request.rule(view)), |index| request.field(index).unwrap_or_default());
     match op {
-        // Whether the caller is permitted, is a mover and has boundaries, then the rule's name
-        // and its quarantine queue.
+        // Whether the caller is permitted, is a mover, has boundaries and is any rule's mover,
+        // then the rule's name and its quarantine queue.
         Op::Cover => {
-            let bounded = view.is_bounded(&request.caller.identity);
-            out.push(&[view.permits(&call).is_ok(), call.by_mover(), bounded].map(u8::from));
+            let who = &request.caller.identity;
+            out.push(&[view.permits(&call).is_ok(), call.by_mover()].map(u8::from));
+            out.push(&[view.is_bounded(who), view.policy().is_mover_anywhere(who)].map(u8::from));
             out.push_field(call.rule.map(|rule| rule.name.as_bytes()));
             out.push_field(call.rule.map(|rule| rule.quarantine.as_bytes()));
         }
         Op::Authorize => view.authorize(&call)?,
-        Op::Subscribe => return subscribe(view, request),
+        Op::Subscribe => return subscribe(view, request, out),
         Op::CheckReply => {
             call.rule.into_iter().for_each(|rule| view.warn_uncovered_reply(rule, text(0)))
         }
@@ -73,7 +74,8 @@ pub(crate) fn perform(
 }
 
 /// Its texts are the selector and, for a wildcard, anything. `Unchanged` if it reaches no rule.
-fn subscribe(view: &View, request: &Request<'_>) -> Result<Status, Refusal> {
+/// The reply is a byte that says whether the caller may open all that those rules cover.
+fn subscribe(view: &View, request: &Request<'_>, out: &mut Reply<'_>) -> Result<Status, Refusal> {
     let kind = if request.has(TOPIC) { Kind::Topic } else { Kind::Queue };
     let reach = |filter: &str| view.policy().reach(kind, filter, Wildcards::ActiveMq);
     let reach = request.field(1).map(|_| {
@@ -95,6 +97,9 @@ fn subscribe(view: &View, request: &Request<'_>) -> Result<Status, Refusal> {
         let check = |rule: &&std::sync::Arc<Rule>| check_selector(view, rule, selector);
         rules.iter().try_for_each(check).map_err(|refusal| view.refuse(&call, refusal))?;
     }
+    let who = &request.caller.identity;
+    let opens = |rule: &Rule| !rule.is_mover(who) && rule.refusal(who, call.verb).is_none();
+    out.push(&[u8::from(!view.is_bounded(who) && rules.iter().all(|rule| opens(rule)))]);
     Ok(if rules.is_empty() { Status::Unchanged } else { Status::Done })
 }
 

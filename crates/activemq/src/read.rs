@@ -12,7 +12,7 @@ use mqseal_policy::Rule;
 use mqseal_property::{Lookup, Property, Value};
 
 use crate::properties::{CORRELATION_ID, TYPE, overlay};
-use crate::request::{CARRIED, DEAD_LETTER, KEY_ONLY, OWNER, Request};
+use crate::request::{CARRIED, DEAD_LETTER, KEY_ONLY, OWNER, Request, TEMPORARY};
 use crate::{Op, Reply, Status};
 
 pub(crate) fn read(
@@ -34,6 +34,11 @@ pub(crate) fn read(
     };
     if arrival != Arrival::OwnReply {
         view.permits(&call)?;
+        // Anyone may consume there, and whoever may send a request has a say in its rule.
+        if request.has(TEMPORARY) && call.rule.is_some() && !call.by_mover() {
+            let cause = "only the user who made a temporary destination reads its sealed replies";
+            return Err(Refusal::new(RefusalKind::NotAllowed, cause));
+        }
     }
     if call.rule.is_some() {
         view.ready()?;

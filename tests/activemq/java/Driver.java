@@ -11,7 +11,7 @@ import java.util.List;
 /** Reads lines of a method's name and its arguments, between tabs, and answers each with one line. */
 public final class Driver {
     private static final List<Class<?>> COMMANDS =
-            List.of(Verbs.class, Scenarios.class, Traffic.class, Oracle.class, Baseline.class);
+            List.of(Verbs.class, Scenarios.class, Strangers.class, Traffic.class, Oracle.class, Baseline.class);
 
     private Driver() {}
 

@@ -6,7 +6,6 @@ import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import javax.jms.BytesMessage;
-import javax.jms.Destination;
 import javax.jms.JMSException;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
@@ -94,23 +93,6 @@ final class Verbs {
                 link.send(to, message);
             }
             link.session.commit();
-        }
-    }
-
-    /** What comes back of bytes sent to one's own temporary queue, which a request may then name. */
-    static List<String> echo(String who, String hex, String asking) throws JMSException {
-        try (Link link = new Link(who + "?jms.alwaysSyncSend=true")) {
-            Destination own = link.session.createTemporaryQueue();
-            BytesMessage message = link.session.createBytesMessage();
-            message.writeBytes(HexFormat.of().parseHex(hex));
-            link.send(own, message);
-            if (!asking.isEmpty()) {
-                Message request = link.text("request", "");
-                request.setJMSReplyTo(own);
-                link.send(asking, request);
-            }
-            link.send(own, link.text("last", ""));
-            return bodies(Link.take(link.session.createConsumer(own), asking.isEmpty() ? 2 : 1));
         }
     }
 

@@ -9,6 +9,7 @@ final class Access {
     final boolean permitted;
     final boolean mover;
     final boolean bounded;
+    final boolean moverSomewhere;
     /** The covering rule's name and its quarantine queue, or null. */
     final String rule;
     final String quarantine;
@@ -22,6 +23,7 @@ final class Access {
         permitted = reply.bytes.get() != 0;
         mover = reply.bytes.get() != 0;
         bounded = reply.bytes.get() != 0;
+        moverSomewhere = reply.bytes.get() != 0;
         rule = reply.nextText();
         quarantine = reply.nextText();
     }

@@ -104,6 +104,9 @@ final class Dispatcher {
             return reader.selector.matchesOpened(message, destination);
         }
         Reply reply = reader.read(reader.selector.peek, call, message);
+        if (reply.status == Reply.Status.UNCHANGED) {
+            return reader.info.isNetworkSubscription() || reader.selector.matchesOpened(message, destination);
+        }
         return reply.status != Reply.Status.DONE
                 || reader.selector.matchesOpened(Head.open(message, reply), destination);
     }

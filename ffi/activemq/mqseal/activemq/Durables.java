@@ -31,14 +31,21 @@ import org.apache.activemq.util.SubscriptionKey;
  * <p>A new one on a covered topic is stored with a selector that is always true and carries the
  * client's own, sealed. One that was made earlier keeps its stored selector, since the broker
  * deletes the backlog of a subscription whose selector changes.
+ *
+ * <p>Nobody's rights are known while nobody is reading, and which messages arrive would tell a
+ * subscriber what they hold. So envelopes are opened here only on a covered topic, and only for a
+ * subscriber who could open them all. For any other, they are kept and judged at dispatch.
  */
 final class Durables {
     private static final String BEFORE = "mqsealSelector IS NULL OR mqsealSelector <> '";
     private static final String AFTER = "'";
+    /** Starts the sealed text of a selector that may not be shown what is sealed. */
+    private static final String BLIND = "?";
 
     private final Core core;
     private final Broker broker;
     private final boolean uninstall;
+    private final Identity nobody;
     private final Call call;
     private final Field expression;
     private volatile boolean started;
@@ -47,7 +54,7 @@ final class Durables {
         this.core = core;
         this.broker = broker;
         this.uninstall = uninstall;
-        Identity nobody = new Identity(core, new ConnectionContext());
+        nobody = new Identity(core, new ConnectionContext());
         call = new Call(nobody, Call.Verb.GET, new ActiveMQTopic("durable"), null).with(Call.KEY_ONLY | Call.BYTES);
         expression = AbstractSubscription.class.getDeclaredField("selectorExpression");
         expression.setAccessible(true);
@@ -57,11 +64,14 @@ final class Durables {
         String clientId = reader.context.getClientId();
         DurableTopicSubscription existing = all().get(new SubscriptionKey(clientId, info.getSubscriptionName()));
         String own = info.getSelector();
-        String stored = existing == null ? null : existing.getSelector();
+        boolean resumes = existing != null && existing.getConsumerInfo().getDestination().equals(info.getDestination());
+        String stored = resumes ? existing.getSelector() : null;
         ConsumerInfo given = info;
         if (own != null && !own.equals(stored) && (reader.guarded && !uninstall || isSealed(stored))) {
             given = info.copy();
-            given.setSelector(BEFORE + core.ask(Core.Op.SEAL_SELECTOR, call, own).orThrow().text() + AFTER);
+            String sighted = seal(own);
+            String blind = seal(BLIND + own);
+            given.setSelector(sighted.equals(stored) || reader.opensAll && !blind.equals(stored) ? sighted : blind);
         }
         if (existing != null && !existing.isActive() && differs(existing.getConsumerInfo(), given)) {
             // The broker would do this itself, but not on a topic that is wrapped.
@@ -129,7 +139,7 @@ final class Durables {
                         + info.getSubscriptionName() + " of " + info.getClientId()
                         + " has a backlog: start without uninstall, and let it be read");
             }
-            info.setSelector(open(info.getSelector()));
+            info.setSelector(own(open(info.getSelector())));
             // KahaDB replaces one in a single step, which no crash can split.
             if (!adapter.getClass().getSimpleName().contains("KahaDB")) {
                 store.deleteSubscription(info.getClientId(), info.getSubscriptionName());
@@ -147,6 +157,14 @@ final class Durables {
         return stored != null && stored.startsWith(BEFORE) && stored.endsWith(AFTER) && stored.length() > BEFORE.length();
     }
 
+    private String seal(String text) {
+        return BEFORE + core.ask(Core.Op.SEAL_SELECTOR, call, text).orThrow().text() + AFTER;
+    }
+
+    private static String own(String opened) {
+        return opened.startsWith(BLIND) ? opened.substring(BLIND.length()) : opened;
+    }
+
     private String open(String stored) {
         String sealed = stored.substring(BEFORE.length(), stored.length() - AFTER.length());
         return core.ask(Core.Op.OPEN_SELECTOR, call, sealed).orThrow().text();
@@ -156,6 +174,7 @@ final class Durables {
     private final class DurableGate extends Gate {
         private final BooleanExpression parsed;
         private final String stored;
+        private volatile boolean blind;
         private volatile Selector selector;
 
         DurableGate(BooleanExpression parsed, String stored) {
@@ -169,7 +188,9 @@ final class Durables {
                 throws IOException {
             if (selector == null) {
                 try {
-                    String own = open(stored);
+                    String opened = open(stored);
+                    String own = own(opened);
+                    blind = opened.startsWith(BLIND);
                     selector = new Selector(LogicExpression.createAND(parsed, SelectorParser.parse(own)), own);
                 } catch (Exception withoutKeys) {
                     return true;
@@ -177,6 +198,8 @@ final class Durables {
             }
             if (!Messages.looksSealed(message)) {
                 return isSealed(stored) ? selector.matchesOpened(message, destination) : selector.matchesStored(context);
+            } else if (blind || nobody.access(Call.Verb.GET, destination).rule == null) {
+                return true;
             } else if (selector.canUse(message)) {
                 return selector.matchesFresh((Carrier) message, destination);
             }

@@ -39,6 +39,8 @@ final class Forwarding implements DestinationInterceptor {
     private final DestinationInterceptor[] configured;
     private final List<Route> routes = new ArrayList<>();
     private final List<String> mirrors = new ArrayList<>();
+    /** Whether one virtual destination forwards to another. */
+    private final boolean chained;
     private DestinationInterceptor[] installed;
     private Sender sender;
 
@@ -85,6 +87,8 @@ final class Forwarding implements DestinationInterceptor {
                 mirrors.add(((MirroredQueue) interceptor).getPrefix());
             }
         }
+        chained = routes.stream().anyMatch(one -> routes.stream().anyMatch(other ->
+                one.leadsTo(other.definition.getVirtualDestination()) || one.to.stream().anyMatch(other.from::matches)));
     }
 
     void install(Sender sealer) {
@@ -145,6 +149,31 @@ final class Forwarding implements DestinationInterceptor {
             }
         }
         return all;
+    }
+
+    /** Those of its {@link #targets} that forward it further. */
+    List<ActiveMQDestination> hops(ActiveMQDestination destination) {
+        if (!chained) {
+            return List.of();
+        }
+        List<ActiveMQDestination> hops = new ArrayList<>(targets(destination));
+        hops.removeIf(hop -> hop.equals(destination) || !forwardsFrom(hop));
+        return hops;
+    }
+
+    /** The {@link #targets} of a name, and of the virtual destinations that its wildcards match. */
+    Set<ActiveMQDestination> reach(ActiveMQDestination name) {
+        Set<ActiveMQDestination> all = targets(name);
+        for (Route route : routes) {
+            if (pattern(name).matches(route.definition.getVirtualDestination())) {
+                all.addAll(targets(route.definition.getVirtualDestination()));
+            }
+        }
+        return all;
+    }
+
+    static ActiveMQDestination[] parts(ActiveMQDestination list) {
+        return list.isComposite() ? list.getCompositeDestinations() : new ActiveMQDestination[] {list};
     }
 
     /** The virtual topic that a consumer's queue takes its messages from, or null. */

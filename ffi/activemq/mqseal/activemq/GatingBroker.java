@@ -12,6 +12,7 @@ import org.apache.activemq.broker.region.Destination;
 import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.broker.region.Subscription;
 import org.apache.activemq.command.ActiveMQDestination;
+import org.apache.activemq.command.ConnectionId;
 import org.apache.activemq.command.ConsumerId;
 import org.apache.activemq.command.ConsumerInfo;
 import org.apache.activemq.command.Message;
@@ -65,11 +66,13 @@ final class GatingBroker extends BrokerFilter {
     @Override
     public Subscription addConsumer(ConnectionContext context, ConsumerInfo info) throws Exception {
         Reader reader = new Reader(core, temporaries, context, info);
+        checkId(reader);
         ActiveMQDestination named = info.getDestination();
-        for (ActiveMQDestination one : parts(named)) {
+        for (ActiveMQDestination one : Forwarding.parts(named)) {
             Call call = new Call(reader.who, reader.verb, one, forwarding.topicBehind(one));
             Reply reply = core.ask(Core.Op.SUBSCRIBE, call, reader.selectorText, one.isPattern() ? "" : null);
             reader.guarded |= reply.orThrow().status == Reply.Status.DONE;
+            reader.opensAll &= reply.bytes.get() != 0;
         }
         if (!reader.guarded && !named.isPattern() && AdvisorySupport.isAdvisoryTopic(named)) {
             return super.addConsumer(context, info);
@@ -84,6 +87,19 @@ final class GatingBroker extends BrokerFilter {
         } catch (Exception failure) {
             readers.compute(info.getConsumerId(), (id, own) -> before);
             throw failure;
+        }
+    }
+
+    /** A dispatch is judged for whoever holds its consumer's id, which a client chooses freely. */
+    private void checkId(Reader reader) {
+        ConsumerId id = reader.info.getConsumerId();
+        ConnectionId own = reader.context.getConnection() == null ? null : reader.context.getConnectionId();
+        Reader holder = readers.get(id);
+        if (own != null && !own.getValue().equals(id.getConnectionId())
+                || holder != null && !holder.who.user.equals(reader.who.user) && !reader.who.isBroker()) {
+            String why = "the consumer's id is another connection's";
+            core.report(new Call(reader.who, reader.verb, reader.info.getDestination(), null), null, "refused", why);
+            throw new SecurityException("mqseal: " + why);
         }
     }
 
@@ -119,15 +135,11 @@ final class GatingBroker extends BrokerFilter {
         super.send(exchange, message);
     }
 
-    private static ActiveMQDestination[] parts(ActiveMQDestination list) {
-        return list.isComposite() ? list.getCompositeDestinations() : new ActiveMQDestination[] {list};
-    }
-
     /** Has queues offer again what their readers passed over, if that may now be delivered. */
     void offerAgain(boolean policyChanged) {
         for (Reader reader : readers.values()) {
             if (reader.takeWaiting() || policyChanged) {
-                for (ActiveMQDestination one : parts(reader.info.getDestination())) {
+                for (ActiveMQDestination one : Forwarding.parts(reader.info.getDestination())) {
                     if (one.isQueue()) {
                         getDestinations(one).forEach(Destination::wakeup);
                     }

@@ -19,6 +19,8 @@ final class Identity {
     final String origin;
     final List<String> groups = new ArrayList<>();
     final SecurityContext security;
+    /** The client says so itself, so it may only ever lose by it. */
+    final boolean isBridge;
 
     private final Core core;
     private final List<Map<ActiveMQDestination, Access>> answers =
@@ -29,6 +31,7 @@ final class Identity {
         this.core = core;
         security = context.getSecurityContext();
         user = security == null || security.getUserName() == null ? "" : security.getUserName();
+        isBridge = context.isNetworkConnection();
         Connection connection = context.getConnection();
         String address = connection == null ? null : connection.getRemoteAddress();
         origin = address == null ? "the broker" : address;

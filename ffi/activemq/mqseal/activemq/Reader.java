@@ -26,6 +26,8 @@ final class Reader {
     };
     /** It reads, or has read, messages under some rule. */
     volatile boolean guarded;
+    /** It may open all that its rules cover, so that what its selector passes over tells it nothing. */
+    boolean opensAll = true;
     volatile MessagePull lastPull;
 
     private final Core core;
@@ -102,7 +104,9 @@ final class Reader {
     void bindReplies(Access access, Message request, ActiveMQDestination destination) throws IOException {
         if (request.getReplyTo() != null) {
             ActiveMQDestination source = access.rule == null ? source(request, destination) : destination;
-            temporaries.bind(request.getReplyTo(), source);
+            if (source != null && access(source).rule != null) {
+                temporaries.bind(request.getReplyTo(), source, null);
+            }
         }
     }
 

@@ -1,6 +1,8 @@
 package mqseal.activemq;
 
 import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.activemq.ScheduledMessage;
@@ -23,6 +25,8 @@ final class Sender {
     /** The last message that this thread recorded and let pass unsealed. */
     private static final ThreadLocal<MessageId> PASSING = new ThreadLocal<>();
 
+    private static final String SCHEDULER = ScheduledMessage.AMQ_SCHEDULER_MANAGEMENT_DESTINATION;
+
     private final Core core;
     private final Broker next;
     private final Forwarding forwarding;
@@ -31,10 +35,11 @@ final class Sender {
     private final Map<ConnectionContext, Identity> clients = new ConcurrentHashMap<>();
     private final Map<MessageId, Origin> beingForwarded = new ConcurrentHashMap<>();
 
-    /** Who sent a message that is being forwarded, and where to. */
+    /** Who sent a message that is being forwarded, where to, and the covered places that it passes. */
     private static final class Origin {
         final Identity who;
         final ActiveMQDestination destination;
+        final List<ActiveMQDestination> through = new ArrayList<>();
 
         Origin(Identity who, ActiveMQDestination destination) {
             this.who = who;
@@ -81,6 +86,9 @@ final class Sender {
         ActiveMQDestination destination = message.getDestination();
         // Only a message that the broker holds has a region destination, which no client can send.
         boolean resent = who.isBroker() || message.getRegionDestination() != null;
+        if (!resent) {
+            vet(who, message);
+        }
         if (resent && Messages.looksSealed(message)) {
             next.send(exchange, message);
         } else if (!forwarding.forwardsFrom(destination)) {
@@ -91,14 +99,54 @@ final class Sender {
             store(who, exchange, message, null);
         } else {
             authorize(who, destination);
+            Origin origin = new Origin(who, destination);
+            for (ActiveMQDestination hop : forwarding.hops(destination)) {
+                authorize(who, hop);
+                if (who.access(Call.Verb.PUT, hop).rule != null) {
+                    origin.through.add(hop);
+                }
+            }
             MessageId id = message.getMessageId();
-            if (beingForwarded.putIfAbsent(id, new Origin(who, destination)) != null) {
+            if (beingForwarded.putIfAbsent(id, origin) != null) {
                 throw new IllegalStateException("mqseal: a message with this id is being forwarded");
             }
             try {
                 next.send(exchange, message);
             } finally {
                 beingForwarded.remove(id);
+            }
+        }
+    }
+
+    /** Closes the ways to a covered destination that do not name it. */
+    private void vet(Identity who, Message message) {
+        ActiveMQDestination destination = message.getDestination();
+        if (destination.isPattern()) {
+            refuseIfCovered(who, destination, "consumers of a covered destination would get what is sent to this "
+                    + "wildcard: send it to each destination");
+        }
+        String name = destination.getPhysicalName();
+        if (message.getReplyTo() != null && name.regionMatches(true, 0, SCHEDULER, 0, SCHEDULER.length())) {
+            for (ActiveMQDestination one : Forwarding.parts(message.getReplyTo())) {
+                refuseIfCovered(who, one, "the scheduler would put its jobs on a covered destination: "
+                        + "have it reply to a temporary one");
+            }
+        }
+        // Readers take an envelope with this header to be under the rule of where it has been.
+        if (message.getOriginalDestination() != null && Messages.looksSealed(message)) {
+            Access access = who.access(Call.Verb.PUT, destination);
+            if (access.rule == null && !access.moverSomewhere) {
+                message.setOriginalDestination(null);
+            }
+        }
+    }
+
+    private void refuseIfCovered(Identity who, ActiveMQDestination name, String why) {
+        for (ActiveMQDestination one : forwarding.reach(name)) {
+            Call call = new Call(who, Call.Verb.PUT, one, null);
+            if (core.ask(Core.Op.SUBSCRIBE, call, null, one.isPattern() ? "" : null).orThrow().status == Reply.Status.DONE) {
+                core.report(call, null, "refused", why);
+                throw new SecurityException("mqseal: " + why);
             }
         }
     }
@@ -122,7 +170,11 @@ final class Sender {
     Message arriving(Message message, ActiveMQDestination destination) throws IOException {
         Origin origin = beingForwarded.get(message.getMessageId());
         if (origin != null) {
-            return seal(origin.who, message, destination, origin.destination);
+            ActiveMQDestination source = origin.destination;
+            for (ActiveMQDestination hop : origin.through) {
+                source = forwarding.targets(hop).contains(destination) ? hop : source;
+            }
+            return seal(origin.who, message, destination, source);
         }
         boolean done = Messages.looksSealed(message)
                 || destination.equals(message.getDestination()) && message.getMessageId() == PASSING.get();
@@ -157,9 +209,9 @@ final class Sender {
         Reply reply = core.perform(
                 Core.Op.PUT, access.call.with(flags), properties, message.getContent(),
                 Messages.format(message), message.getCorrelationId(), message.getType(),
-                temporaries.addressee(destination, ruled)).orThrow();
+                temporaries.addressee(destination)).orThrow();
         ActiveMQDestination replyTo = message.getReplyTo();
-        temporaries.bind(replyTo, ruled);
+        temporaries.bind(replyTo, ruled, who);
         if (reply.status == Reply.Status.UNCHANGED) {
             return message;
         }
