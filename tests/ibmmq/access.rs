@@ -2,6 +2,7 @@
 
 use libmqm_sys as mq;
 use mqseal_envelope::MAGIC;
+use mqseal_mqformat::{Shape, defaults, rfh2};
 use mqseal_mqi::Target;
 use mqseal_sandbox::{Config, Login, Queue, QueueKind, Switches};
 use mqseal_tests::Site;
@@ -152,6 +153,22 @@ fn a_boundary_holds_whatever_selector_is_added() {
     );
     let app = manager.connect("app");
     assert_eq!(drain(&app, open(&app, "PAY.Q", "").unwrap()), ["unknown", "large"]);
+}
+
+#[test]
+fn a_boundary_holds_when_the_stored_character_set_is_changed() {
+    let boundary = "[[protect.boundary]]\nwho = ['user:trainee']\nselector = 'amount IS NULL'";
+    let site = Site::new(&rule(boundary));
+    let manager = site.manager("QM", &["PAY.Q"]);
+    let mut md = defaults::MD;
+    Shape { ccsid: mq::MQCCSI_Q_MGR, ..rfh2::STANDALONE }.apply(&mut md);
+    let data = [rfh2::encode(&amount(500)).unwrap(), b"SECRET".into()].concat();
+    manager.connect("app").send(Target::queue("PAY.Q"), md, &[], &data).unwrap();
+    let mut stored = manager.bypass().receive_from(Target::queue("PAY.Q"), 0).unwrap();
+    stored.md.CodedCharSetId = 500;
+    manager.plant("PAY.Q", stored.md, &stored.data);
+    assert_eq!(manager.get("trainee", "PAY.Q"), Err(NO_MESSAGE));
+    assert!(manager.get("app", "PAY.Q").unwrap().ends_with("SECRET"));
 }
 
 #[test]

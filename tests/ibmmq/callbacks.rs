@@ -16,6 +16,10 @@ use crate::{NOT_AUTHORIZED, QUARANTINE, SECURITY_ERROR, amount, plant_damaged, r
 pub type Heard = Receiver<Result<String, i32>>;
 
 pub fn listen(client: &Client, hobj: Hobj) -> Heard {
+    listen_for(client, hobj, mq::MQCBD_FULL_MSG_LENGTH)
+}
+
+fn listen_for(client: &Client, hobj: Hobj, longest: i32) -> Heard {
     let (tell, heard) = channel();
     let consumer = move |cbc: &mq::MQCBC, message: Option<(_, _, &[u8])>| {
         let text = message
@@ -26,7 +30,7 @@ pub fn listen(client: &Client, hobj: Hobj) -> Heard {
     face::consume(
         **client,
         hobj,
-        (defaults::MD, gmo(mq::MQGMO_NO_PROPERTIES), -1),
+        (defaults::MD, gmo(mq::MQGMO_NO_PROPERTIES), longest),
         Box::new(consumer),
     )
     .unwrap();
@@ -149,4 +153,16 @@ fn registering_again_under_a_new_rule_leaves_no_unguarded_consumer() {
     let heard = listen(&client, hobj);
     manager.put("app", "PAY.Q", "SECRET").unwrap();
     assert_eq!((run(&client, &heard), replaced.try_iter().count()), (vec![Ok("SECRET".into())], 0));
+}
+
+#[test]
+fn a_consumer_from_before_the_rule_gets_a_message_that_fits_only_once_opened() {
+    let site = Site::new("");
+    let manager = site.manager("QM", &["PAY.Q"]);
+    let client = manager.connect("app");
+    let heard = listen_for(&client, open(&client, "PAY.Q", "").unwrap(), 6);
+    site.set_rules(&rule(""));
+    settle();
+    manager.put("app", "PAY.Q", "SECRET").unwrap();
+    assert_eq!(run(&client, &heard), [Ok("SECRET".into())]);
 }

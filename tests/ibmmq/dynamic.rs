@@ -1,13 +1,13 @@
 //! Model queues, and the dynamic queues that are made from them.
 
 use libmqm_sys::{self as mq, MQMD};
-use mqseal_mqformat::routing::{DeadLetter, Destination};
-use mqseal_mqformat::{Shape, defaults, field, format};
+use mqseal_mqformat::{defaults, field};
 use mqseal_mqi::Target;
 use mqseal_sandbox::{Queue, QueueKind};
 use mqseal_tests::Site;
-use mqseal_tests::ibmmq::{Manager, body, gmo, next, text_md};
+use mqseal_tests::ibmmq::{Manager, body, gmo, next, settle, text_md};
 
+use crate::failed_deliveries::dead_letter;
 use crate::{SECURITY_ERROR, rule};
 
 fn with_models(site: &Site) -> Manager {
@@ -95,12 +95,8 @@ fn a_reply_that_comes_too_late_is_sealed_on_the_dead_letter_queue() {
     for (model, text) in [("PAY.MODEL", "SECRET"), ("PLAIN.MODEL", "CONTROL")] {
         let mut gone = Target::queue(model);
         client.close(client.open(&mut gone, mq::MQOO_INPUT_EXCLUSIVE).unwrap(), 0).unwrap();
-        let (own, mut md) = (Shape::new(format::DLH, 546, 1208), defaults::MD);
-        let destination = Destination { queue: gone.name, queue_manager: "QM".into() };
-        let letter =
-            DeadLetter { destination, ..DeadLetter::default() }.build(own, Shape::of(&text_md()));
-        own.apply(&mut md);
-        client.send(Target::queue("DLQ"), md, &[], &[&letter, text.as_bytes()].concat()).unwrap();
+        let (md, data) = dead_letter(&gone.name, text);
+        client.send(Target::queue("DLQ"), md, &[], &data).unwrap();
     }
     assert!(!manager.holds("SECRET") && manager.holds("CONTROL"));
 }
@@ -119,4 +115,16 @@ fn a_whole_name_of_the_programs_own_must_be_in_a_rule() {
         assert_eq!(manager.sandbox.depth("MINE").is_some(), expected.is_ok());
         assert!(site.log().contains("\"MINE\" its whole name"), "{}", site.log());
     }
+}
+
+#[test]
+fn a_queue_that_is_older_than_its_models_rule_keeps_working() {
+    let site = Site::new("");
+    let manager = with_models(&site);
+    let (client, mut target) = (manager.connect("app"), Target::queue("PAY.MODEL"));
+    let replies = client.open(&mut target, mq::MQOO_INPUT_EXCLUSIVE).unwrap();
+    site.set_rules(&rule(""));
+    settle();
+    manager.put("app", &target.name, "reply").unwrap();
+    assert_eq!(next(&client, replies).unwrap(), "reply");
 }

@@ -25,21 +25,24 @@ pub fn retry(manager: &Manager, queue: &str) -> Result<(), i32> {
         .inspect_err(|_| mover.back_out().unwrap())
 }
 
+/// The descriptor and data of a text that could not be delivered to `queue`.
+pub fn dead_letter(queue: &str, text: &str) -> (mq::MQMD, Vec<u8>) {
+    let (own, mut md) = (Shape::new(format::DLH, 546, 1208), defaults::MD);
+    let destination = Destination { queue: queue.into(), queue_manager: "QM".into() };
+    let letter =
+        DeadLetter { destination, ..DeadLetter::default() }.build(own, Shape::of(&text_md()));
+    own.apply(&mut md);
+    (md, [&letter, text.as_bytes()].concat())
+}
+
 #[test]
 fn a_dead_letter_is_sealed_for_the_queue_that_it_names() {
     let site = Site::new(&rule("allow.put = ['user:app']"));
     let manager = site.manager("QM", &["PAY.Q", "DLQ", "PLAIN"]);
     manager.define(Queue::of("ALIAS", QueueKind::Alias("PAY.Q".into())));
     for (named, text) in [("PAY.Q", "SECRET"), ("ALIAS", "SECRET"), ("PLAIN", "CONTROL")] {
-        let (own, mut md) = (Shape::new(format::DLH, 546, 1208), defaults::MD);
-        let destination = Destination { queue: named.into(), queue_manager: "QM".into() };
-        let letter =
-            DeadLetter { destination, ..DeadLetter::default() }.build(own, Shape::of(&text_md()));
-        own.apply(&mut md);
-        manager
-            .connect("stranger")
-            .send(Target::queue("DLQ"), md, &amount(7), &[&letter, text.as_bytes()].concat())
-            .unwrap();
+        let (md, data) = dead_letter(named, text);
+        manager.connect("stranger").send(Target::queue("DLQ"), md, &amount(7), &data).unwrap();
         retry(&manager, "DLQ").unwrap();
         let client = manager.connect("app");
         assert_eq!(next(&client, open(&client, named, "amount = 7").unwrap()).unwrap(), text);
@@ -62,6 +65,67 @@ fn a_backout_queue_is_sealed_to() {
     let stored = mover.receive_from(Target::queue("BACKOUT"), 0).unwrap();
     mover.send(Target::queue("PAY.Q"), stored.md, &[], &stored.data).unwrap();
     assert_eq!(manager.get("app", "PAY.Q").unwrap(), "SECRET");
+}
+
+#[test]
+fn a_backout_queue_is_sealed_to_by_any_name_and_whoever_shares_it() {
+    let unsealed = "[[protect]]\nname = 'new'\nqueues = ['NEW.*']\nallow.get = ['*']\nseal = false";
+    let site = Site::new(&rule(unsealed));
+    let manager = site.manager("QM", &["BACKOUT", "NEW.BACKOUT", "FAR"]);
+    manager.define(Queue::of("ALIAS", QueueKind::Alias("BACKOUT".into())));
+    let remote = QueueKind::Remote { queue: "THERE".into(), queue_manager: "FAR".into() };
+    manager.define(Queue::of("REMOTE", remote));
+    for backout in ["BACKOUT", "ALIAS", "REMOTE", "NEW.BACKOUT"] {
+        let client = manager.connect("app");
+        for source in ["PAY.Q", "NEW.Q"] {
+            manager.define(Queue { backout_queue: backout.into(), ..Queue::local(source) });
+            open(&client, source, "").unwrap();
+        }
+        client.send(Target::queue(backout), text_md(), &[], b"SECRET").unwrap();
+        manager.put("app", backout, &format!("CONTROL {backout}.")).unwrap();
+        assert!(!manager.holds("SECRET") && manager.holds(&format!("CONTROL {backout}.")));
+    }
+
+    // Nor does a dead-letter queue's own rule, while it does not seal, undo the named queue's.
+    let (md, data) = dead_letter("PAY.Q", "SECRET");
+    manager.connect("app").send(Target::queue("NEW.Q"), md, &[], &data).unwrap();
+    assert!(manager.depth("NEW.Q") == 1 && !manager.holds("SECRET"));
+}
+
+#[test]
+fn a_dead_letter_whose_queue_cannot_be_made_out_is_not_stored_in_clear() {
+    let site = Site::new(&rule(""));
+    let config = Config { exit: Some(site.stanza()), max_handles: Some(1), ..Config::default() };
+    let manager =
+        site.manager_with("QM", Config { name: "QM".into(), ..config }, &["PAY.Q", "DLQ"]);
+    manager.define(Queue::of("ALIAS", QueueKind::Alias("PAY.Q".into())));
+    let client = manager.connect("app");
+    let put = |options, mut md, data: &[u8]| {
+        let mut pmo = mq::MQPMO { Options: options, ..defaults::PMO };
+        client.put1(&mut Target::queue("DLQ"), &mut md, &mut pmo, data).check()
+    };
+    let (mut md, data) = dead_letter("ALIAS", "SECRET");
+    assert_eq!(put(mq::MQPMO_MD_FOR_OUTPUT_ONLY, defaults::MD, &data), Err(mq::MQRC_MD_ERROR));
+
+    let hobj = client.open(&mut Target::queue("DLQ"), mq::MQOO_OUTPUT).unwrap();
+    let put = client.put(hobj, &mut md, &mut defaults::PMO.clone(), &data).check();
+    assert_eq!((put, manager.depth("DLQ")), (Err(mq::MQRC_HANDLE_NOT_AVAILABLE), 0));
+}
+
+#[test]
+fn a_message_in_a_unit_of_work_is_backed_out_and_not_spooled() {
+    let site = Site::new(&rule(""));
+    let config = Config { exit: Some(site.stanza()), ..Config::default() };
+    let manager = site.manager_with("QM", config, &["PAY.Q"]);
+    manager.put("app", "PAY.Q", "first").unwrap();
+    plant_damaged(&manager, "PAY.Q");
+    let client = manager.connect("app");
+    let hobj = open(&client, "PAY.Q", "").unwrap();
+    let get = || client.receive(hobj, defaults::MD, gmo(mq::MQGMO_SYNCPOINT)).map(drop);
+    assert_eq!([get(), get()], [Ok(()), Err(mq::MQRC_BACKED_OUT)]);
+    assert_eq!([get(), get(), get()], [Ok(()), Err(SECURITY_ERROR), Err(NO_MESSAGE)]);
+    client.commit().unwrap();
+    assert!(manager.depth("PAY.Q") == 1 && !site.run(&["status"]).stdout.contains("In the spool"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What is stored, sizes, conversion, and the odd kinds of message.
 
 use libmqm_sys::{self as mq, MQMD, MQPMO};
-use mqseal_mqformat::routing::Destination;
+use mqseal_mqformat::routing::{self, Destination};
 use mqseal_mqformat::{Shape, defaults, field, format};
 use mqseal_mqi::{Status, Target};
 use mqseal_sandbox::{Config, Queue, QueueKind, QueueManager};
@@ -100,6 +100,11 @@ fn groups_and_the_queue_managers_segments_work_and_an_applications_are_refused()
     assert_eq!(manager.get("app", "PAY.SMALL").unwrap(), long);
 
     let refused = client.send(Target::queue("PAY.Q"), flagged(mq::MQMF_SEGMENT), &[], b"SECRET");
+    assert_eq!(refused.unwrap_err(), mq::MQRC_SEGMENTATION_NOT_ALLOWED);
+    let (own, mut md) = (Shape::new(format::MDE, 546, 1208), defaults::MD);
+    own.apply(&mut md);
+    let extended = [routing::build_mde(own, &flagged(mq::MQMF_SEGMENT)), b"SECRET".into()].concat();
+    let refused = client.send(Target::queue("PAY.Q"), md, &[], &extended);
     assert_eq!(refused.unwrap_err(), mq::MQRC_SEGMENTATION_NOT_ALLOWED);
     assert!(site.log().contains("segments cannot be sealed") && !manager.holds("SECRET"));
 }

@@ -9,7 +9,7 @@ use mqseal_tests::Site;
 use mqseal_tests::ibmmq::{Manager, drain, gmo, next, open, settle, text_md};
 
 use crate::callbacks::{listen, run};
-use crate::{NO_SELECTION, NOT_AUTHORIZED, amount, rule};
+use crate::{NO_SELECTION, NOT_AUTHORIZED, SECURITY_ERROR, amount, rule};
 
 fn asking(topic: &str, selector: &str, options: i32) -> Subscription {
     Subscription {
@@ -144,4 +144,21 @@ fn a_wide_subscription_gets_only_what_its_reader_may_see() {
     assert_eq!(drain(&app, allowed), ["SECRET 1", "CONTROL"]);
     assert_eq!(drain(&stranger, barred), ["CONTROL"]);
     assert!(manager.holds("CONTROL") && !manager.holds("SECRET"));
+}
+
+#[test]
+fn a_covered_queue_is_subscribed_only_to_what_arrives_sealed() {
+    let other = "[[protect]]\nname = 'hr'\ntopics = ['hr/#']\nallow.get = ['*']";
+    for (settings, unsealed) in [("", Err(SECURITY_ERROR)), ("plaintext = 'allow'", Ok(()))] {
+        let site = Site::new(&rule(&format!("allow.put = ['user:app']\n{settings}\n{other}")));
+        let manager = site.manager("QM", &["PAY.Q"]);
+        let onto = |user, topic| {
+            let client = manager.connect(user);
+            let hobj = open(&client, "PAY.Q", "").unwrap();
+            client.subscribe(&mut asking(topic, "", mq::MQSO_CREATE), hobj).map(drop)
+        };
+        assert_eq!([onto("trainee", "pay/#"), onto("app", "hr/#")], [Ok(()); 2]);
+        assert_eq!([onto("app", "news"), onto("app", "#")], [unsealed; 2]);
+        assert_eq!(onto("trainee", "hr/#"), Err(NOT_AUTHORIZED));
+    }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Site {
     ccsid: Option<i32>,
     buffer: Vec<u8>,
     /// The backout queues of the covered queues that this connection reads, each with its source.
-    pub backout_queues: BTreeMap<String, Place>,
+    backout_queues: BTreeMap<String, Place>,
     /// The last reply queue that was checked for a rule.
     pub reply_queue: [mq::MQCHAR; 48],
     /// Removed messages that nothing would take, each with its quarantine queue.
@@ -113,9 +113,7 @@ impl Object {
         // A note of a subscription that has vanished since is no less true.
         let was_noted = self.cover.by_topic && self.place.local_queue().is_some();
         cover.by_topic |= was_noted && cover.rule.is_none();
-        let is_backout =
-            self.place.local_queue().is_some_and(|q| site.backout_queues.contains_key(q));
-        self.puts_pass = cover.rule.is_none() && !is_backout;
+        self.puts_pass = cover.rule.is_none() && site.backout_source(&self.place).is_none();
         let is_quarantine = !view.policy().quarantine_rules(&cover.destination).is_empty();
         let guarded = cover.rule.is_some() || cover.by_topic || is_quarantine;
         self.gets_pass = !self.selection.filters()
@@ -137,6 +135,19 @@ impl Site {
             crate::open::inquire(mqi, manager, |hobj| mqi.number(hobj, mq::MQIA_CODED_CHAR_SET_ID))
         };
         *self.ccsid.get_or_insert_with(|| ask().unwrap_or(1208))
+    }
+
+    /// Where the messages come from that are put to `place`, if it is a backout queue.
+    pub fn backout_source(&self, place: &Place) -> Option<&Place> {
+        place.names().find_map(|name| self.backout_queues.get(name))
+    }
+
+    /// Of the queues that share a backout queue, the last one that is sealed is its source.
+    pub fn note_backout_queue(&mut self, view: &View, queue: String, source: &Place) {
+        let seals = |place: &Place| place.cover(view.policy(), &self.manager).seals();
+        if seals(source) || !self.backout_queues.get(&queue).is_some_and(seals) {
+            self.backout_queues.insert(queue, source.clone());
+        }
     }
 
     /// A buffer of at least `length` bytes. Give it back with [`Site::keep_buffer`].

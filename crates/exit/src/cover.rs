@@ -69,16 +69,31 @@ impl Place {
             let each = target.list.iter().map(|to| {
                 let (name, queue_manager) = (to.queue.clone(), to.queue_manager.clone());
                 let one = Target { name, queue_manager, list: Vec::new(), ..target.clone() };
-                let by_name = || Self::of(manager, &one.name, &one);
-                Self::probe(mqi, manager, &one, options).unwrap_or_else(|_| by_name())
+                Self::probe_or_name(mqi, manager, &one, options)
             });
-            return Ok(Self::List(each.collect()));
+            return each.collect::<Result<_, _>>().map(Self::List);
         }
         let mut opened = target.clone().selecting("");
         let hobj = mqi.open(&mut opened, options)?;
         let made_a_queue = opened.name != target.name;
         let _ = mqi.close(hobj, if made_a_queue { mq::MQCO_DELETE } else { mq::MQCO_NONE });
         Ok(Self::of(manager, &target.name, &opened))
+    }
+
+    /// Takes a queue that cannot be opened by its name, unless MQ is only short of something:
+    /// the name might then be an alias that a put gets through.
+    pub fn probe_or_name(
+        mqi: Mqi,
+        manager: &str,
+        target: &Target,
+        options: i32,
+    ) -> Result<Self, Reason> {
+        Self::probe(mqi, manager, target, options).or_else(|reason| match reason {
+            mq::MQRC_HANDLE_NOT_AVAILABLE
+            | mq::MQRC_STORAGE_NOT_AVAILABLE
+            | mq::MQRC_RESOURCE_PROBLEM => Err(reason),
+            _ => Ok(Self::of(manager, &target.name, target)),
+        })
     }
 
     /// The options of a probe for a put, which choose no instance of a cluster queue.
@@ -92,6 +107,22 @@ impl Place {
         match self {
             Self::Queue { name, local: true, .. } => Some(name),
             _ => None,
+        }
+    }
+
+    /// The queue's own name, and the one that it was opened by.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let names = match self {
+            Self::Queue { name, alias, .. } => [Some(name), alias.as_ref()],
+            Self::Topic { alias, .. } => [None, alias.as_ref()],
+            _ => [None, None],
+        };
+        names.into_iter().flatten()
+    }
+
+    pub fn forget_alias(&mut self) {
+        if let Self::Queue { alias, .. } = self {
+            *alias = None;
         }
     }
 
@@ -131,6 +162,10 @@ impl Place {
 }
 
 impl Cover {
+    pub fn seals(&self) -> bool {
+        self.rule.as_ref().is_some_and(|rule| rule.seal)
+    }
+
     pub fn call<'a>(&'a self, caller: &'a Caller, verb: Verb) -> Call<'a> {
         Call { caller, verb, destination: &self.destination, rule: self.rule.as_deref() }
     }

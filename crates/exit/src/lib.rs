@@ -15,6 +15,7 @@ mod process;
 mod put;
 mod quarantine;
 mod read;
+mod route;
 mod selection;
 pub mod stored;
 mod subscribe;

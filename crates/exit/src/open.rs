@@ -63,6 +63,9 @@ impl Connection {
             authorize(view, &object)?;
             if made_a_queue {
                 check_dynamic_name(view, &object)?;
+                // Other handles do not know the model, so a rule that it gains later is not theirs.
+                object.place.forget_alias();
+                object.review(view, site);
             }
             prepare_reading(view, site, &mut object)
         });

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use libmqm_sys::{self as mq, MQMD, MQPMO};
 use mqseal_interceptor::{Call, Receipt, Refusal, RefusalKind, View};
-use mqseal_mqformat::routing::Destination;
-use mqseal_mqformat::{Chain, Kind, Shape, field, properties};
-use mqseal_mqi::{Mqi, Reason, Target, sent_properties};
+use mqseal_mqformat::{Shape, field, properties, routing};
+use mqseal_mqi::{Mqi, Reason, sent_properties};
 use mqseal_policy::{Rule, Verb};
 use mqseal_property::{Property, Value};
 
@@ -14,6 +13,7 @@ use crate::connection::Site;
 use crate::cover::{Cover, Place};
 use crate::identity::Who;
 use crate::open::admit;
+use crate::route::{Route, guess_shape};
 use crate::stored::{Parts, Sealed};
 
 /// Marks an envelope that holds another, which could not be verified on its way to a
@@ -64,25 +64,22 @@ impl Put<'_> {
         cover: &Cover,
         data: &[u8],
     ) -> Result<Option<Admitted>, Reason> {
-        let message = Parts::new(Shape::of(self.md), data);
-        let named = self.named_place(&message);
-        if cover.rule.is_some() {
-            admit(self.view, cover, self.who, Verb::Put)?;
-        }
-        if let Some((named, Kind::Xqh)) = &named {
-            admit(self.view, named, self.who, Verb::Put)?;
-        }
-        // A failed delivery is only given a key: refusing it would leave it nowhere to go.
-        let only_for_key = cover.rule.is_none() && !matches!(named, Some((_, Kind::Xqh)));
-        let elsewhere = match named {
-            _ if cover.rule.is_some() => None,
-            Some((named, _)) => Some(named),
-            None => match self.backout_source(place) {
-                Some(source) => Some(Cover { destination: cover.destination.clone(), ..source }),
-                None => return Ok(None),
-            },
+        let guessed = self.md_in_handles.then(|| guess_shape(data)).flatten();
+        let message = Parts::new(guessed.unwrap_or_else(|| Shape::of(self.md)), data);
+        let Route { onward, failed } = Route::of(self.view, self.site, (place, cover), &message)?;
+        let entered = || std::iter::once(cover).chain(&onward).filter(|it| it.rule.is_some());
+        entered().try_for_each(|cover| admit(self.view, cover, self.who, Verb::Put))?;
+        // A rule that does not seal yet must not undo one that does.
+        let all = || entered().chain(failed.iter().filter(|it| it.rule.is_some()));
+        let Some(chosen) = all().find(|it| it.seals()).or_else(|| all().next()) else {
+            return Ok(None);
         };
-        let chosen = elsewhere.as_ref().unwrap_or(cover);
+        // A failed delivery is only given a key: refusing it would leave it nowhere to go.
+        let only_for_key = failed.iter().any(|it| std::ptr::eq(it, chosen));
+        if self.who.claim.channel && !message.looks_sealed() {
+            entered().try_for_each(|cover| self.admit_channels_user(cover))?;
+        }
+        let elsewhere = (!std::ptr::eq(chosen, cover)).then(|| chosen.clone());
         let Some(rule) = &chosen.rule else { return Ok(None) };
         let (view, call) = (self.view, chosen.call(self.who.caller(), Verb::Put));
         let prepared = self.prepare(&call, rule, message, only_for_key).and_then(|prepared| {
@@ -93,6 +90,17 @@ impl Put<'_> {
             Ok((receipt, replacement)) => Ok(Some(Admitted { receipt, elsewhere, replacement })),
             Err(Failure::Mq(reason)) => Err(reason),
             Err(Failure::Refused(refusal)) => Err(crate::refuse(view, &call, refusal)),
+        }
+    }
+
+    /// A channel moves envelopes freely, and brings plaintext only as its user may.
+    fn admit_channels_user(&self, cover: &Cover) -> Result<(), Reason> {
+        let call = cover.call(self.who.caller(), Verb::Put);
+        match call.rule.and_then(|rule| rule.refusal(&call.caller.identity, Verb::Put)) {
+            Some(cause) => {
+                Err(crate::refuse(self.view, &call, Refusal::new(RefusalKind::NotAllowed, cause)))
+            }
+            None => Ok(()),
         }
     }
 
@@ -107,15 +115,11 @@ impl Put<'_> {
         if looks_sealed && call.by_mover() {
             return self.move_envelope(call, rule, message, only_for_key);
         }
-        if call.caller.channel && !only_for_key {
-            let refusal = rule.refusal(&call.caller.identity, Verb::Put);
-            refusal.map_or(Ok(()), |cause| Err(Refusal::new(RefusalKind::NotAllowed, cause)))?;
-        }
         if !rule.seal && !looks_sealed {
             self.view.ready()?;
             return Ok((Receipt { note: "not sealed", ..Receipt::default() }, None));
         }
-        if self.md.MsgFlags & (mq::MQMF_SEGMENT | mq::MQMF_LAST_SEGMENT) != 0 && !only_for_key {
+        if is_segment(self.md, &message.data) && !only_for_key {
             let cause = "segments cannot be sealed: put the whole message, and let MQ segment it";
             self.view.refuse(call, Refusal::new(RefusalKind::Unsealable, cause));
             return Err(Failure::Mq(mq::MQRC_SEGMENTATION_NOT_ALLOWED));
@@ -187,26 +191,6 @@ impl Put<'_> {
         Ok((receipt, Some(Replacement { shape, buffer, length, without_handles: false })))
     }
 
-    /// The covered place that a leading MQDLH or MQXQH names.
-    fn named_place(&self, message: &Parts<'_>) -> Option<(Cover, Kind)> {
-        let (mqi, manager) = (self.site.mqi, &self.site.manager);
-        let routing =
-            Chain::new(message.shape, &message.data).take_while(|it| it.kind.is_routing());
-        let mut named = routing.filter_map(|header| {
-            let Destination { queue, queue_manager } = Destination::read(&header, &message.data)?;
-            let target = Target { queue_manager, ..Target::queue(&queue) };
-            let place = Place::probe(mqi, manager, &target, Place::for_output(0));
-            let place = place.unwrap_or_else(|_| Place::of(manager, &queue, &target));
-            Some((place.cover(self.view.policy(), manager), header.kind))
-        });
-        named.find(|(cover, _)| cover.rule.is_some())
-    }
-
-    fn backout_source(&self, place: &Place) -> Option<Cover> {
-        let source = self.site.backout_queues.get(place.local_queue()?)?;
-        Some(source.cover(self.view.policy(), &self.site.manager))
-    }
-
     fn check_reply_queue(&mut self, rule: &Rule) {
         if std::mem::replace(&mut self.site.reply_queue, self.md.ReplyToQ) == self.md.ReplyToQ {
             return;
@@ -217,6 +201,12 @@ impl Put<'_> {
             self.view.warn_uncovered_reply(rule, &name);
         }
     }
+}
+
+fn is_segment(md: &MQMD, data: &[u8]) -> bool {
+    let mut whole = *md;
+    routing::absorb_mde(&mut whole, data);
+    whole.MsgFlags & (mq::MQMF_SEGMENT | mq::MQMF_LAST_SEGMENT) != 0
 }
 
 /// The properties that a put's message handles send.

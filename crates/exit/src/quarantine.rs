@@ -80,12 +80,8 @@ impl<'a> Letter<'a> {
         sent
     }
 
-    /// Stores a message that was already removed: on the quarantine queue, or else in the spool.
-    pub fn send_or_spool(&self, site: &Site, in_unit: bool) -> bool {
-        let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
-        if self.send(site.mqi, options).is_ok() {
-            return true;
-        }
+    /// Keeps it in the spool, and records how that went.
+    pub fn spool(&self, site: &Site) -> bool {
         let kept = self.view.spool().keep(&site.manager, self.queue, &self.bytes);
         match &kept {
             Ok(()) => self.report(Action::Spool, Outcome::Ok, &format!("waits for {}", self.queue)),

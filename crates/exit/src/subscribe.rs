@@ -24,15 +24,24 @@ const SHARED_QUEUE: &str = "the subscription delivers to a queue that others may
 
 impl Connection {
     /// Decides what selector MQ is given.
-    pub fn before_subscribe(&mut self, who: &Who, asked: &Subscription) -> Result<String, Reason> {
+    pub fn before_subscribe(
+        &mut self,
+        who: &Who,
+        asked: &Subscription,
+        hobj: Hobj,
+    ) -> Result<String, Reason> {
         let defines = asked.options & (mq::MQSO_CREATE | mq::MQSO_ALTER) != 0;
-        if !defines || self.view.policy().rules.iter().all(|rule| rule.topics.is_empty()) {
+        let queue = self.object(hobj).map(|(.., object)| object.cover.clone());
+        let queue = queue.filter(|it| it.rule.is_some() && asked.options & mq::MQSO_MANAGED == 0);
+        let no_topics = self.view.policy().rules.iter().all(|rule| rule.topics.is_empty());
+        if !defines || no_topics && queue.is_none() {
             return Ok(asked.selector.clone());
         }
         let filter = self.whole_topic(asked)?;
         let (view, wildcards) = (&*self.view, wildcards(asked));
         let rules = view.policy().reach(Kind::Topic, &filter, wildcards).rules;
         let cover = Place::Subscription { filter, wildcards }.cover(view.policy(), "");
+        queue.map_or(Ok(()), |queue| admit_onto(view, &cover, &queue, who))?;
         let call = cover.call(who.caller(), Verb::Get);
         if rules.is_empty() || call.by_mover() {
             return Ok(asked.selector.clone());
@@ -146,6 +155,23 @@ impl Connection {
         let (hobj, hsub) = mqi.subscribe(&mut probe, mq::MQHO_NONE)?;
         mqi.close(hsub, mq::MQCO_NONE).and(mqi.close(hobj, mq::MQCO_NONE)).map(|()| probe.topic)
     }
+}
+
+/// MQ puts publications on a subscription's queue unseen, so they must be sealed already.
+fn admit_onto(view: &View, topics: &Cover, queue: &Cover, who: &Who) -> Result<(), Reason> {
+    let Some(rule) = &queue.rule else { return Ok(()) };
+    if topics.rule.as_ref().is_none_or(|own| !Arc::ptr_eq(own, rule)) {
+        admit(view, queue, who, Verb::Put)?;
+    }
+    if topics.seals() || rule.plaintext_allowed {
+        return Ok(());
+    }
+    let cause = format!(
+        "publications on {:?} would reach the queue unsealed: add them to the topics of rule {:?}",
+        topics.destination, rule.name
+    );
+    let call = queue.call(who.caller(), Verb::Put);
+    Err(crate::refuse(view, &call, Refusal::new(RefusalKind::Unsealable, cause)))
 }
 
 fn wildcards(of: &Subscription) -> Wildcards {

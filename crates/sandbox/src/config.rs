@@ -16,6 +16,8 @@ pub struct Config {
     pub ccsid: i32,
     /// Its MAXMSGL.
     pub max_length: usize,
+    /// Its MAXHANDS: how many handles a connection may have open. `None` is no limit.
+    pub max_handles: Option<usize>,
     /// Whether each change is synced to disk before the call returns.
     pub sync: bool,
     /// Its `ApiExitLocal` stanza.
@@ -137,6 +139,7 @@ impl Default for Config {
             name: "SANDBOX".into(),
             ccsid: 1208,
             max_length: LARGEST_MESSAGE,
+            max_handles: None,
             sync: true,
             exit: None,
             switches: Switches::default(),

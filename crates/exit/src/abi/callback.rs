@@ -246,8 +246,13 @@ impl Delivered {
         }
         // The queue had no rule when the consumer was registered.
         let (_, site, object) = connection.object(hobj)?;
-        if object.gets_pass || self.cbc.Reason == mq::MQRC_TRUNCATED_MSG_FAILED {
+        if object.gets_pass {
             return None;
+        } else if self.cbc.Reason == mq::MQRC_TRUNCATED_MSG_FAILED {
+            // The message is still on the queue, and may fit once it is opened.
+            return connection
+                .move_to_bell(hobj, *consumer)
+                .then_some(Err(mq::MQRC_NO_MSG_AVAILABLE));
         }
         let (mqi, mut found) = (site.mqi, Found::new(MQMD { Version: 2, ..md }, gmo, data));
         if gmo.MsgHandle != mq::MQHM_NONE {

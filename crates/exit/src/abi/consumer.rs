@@ -4,6 +4,7 @@
 //! done from within the exit, where MQ calls no exit, so its puts would be stored in clear.
 
 use libmqm_sys::{self as mq, MQCBD, MQGMO};
+use mqseal_mqformat::defaults;
 use mqseal_mqi::{Hobj, Mqi, Reason};
 
 use crate::connection::Connection;
@@ -52,8 +53,9 @@ impl Consumer {
 
     /// MQCB, asking for no more than `calls` of the control calls that the application wants.
     fn manage(&self, mqi: Mqi, operation: i32, hobj: Hobj, calls: i32) -> Result<(), Reason> {
+        // On the application's handle it never runs, and its message handle may be gone by now.
         let (mut cbd, gmo) =
-            if self.bell == Some(hobj) { self.ringing() } else { (self.cbd, self.ask.gmo) };
+            if self.bell == Some(hobj) { self.ringing() } else { (self.cbd, defaults::GMO) };
         cbd.Options &= !(FIRST_CALLS | LAST_CALLS | mq::MQCBDO_FAIL_IF_QUIESCING) | calls;
         // SAFETY: the function and its area are the application's own, as it registered them.
         unsafe { mqi.callback(operation, &cbd, hobj, self.ask.md, &gmo) }
@@ -68,8 +70,8 @@ impl Connection {
         all.find(|(hobj, consumer)| *hobj == named || consumer.bell == Some(named))
     }
 
-    /// Moves a consumer from the application's handle to the bell.
-    pub(super) fn move_to_bell(&mut self, hobj: Hobj, consumer: Consumer) {
+    /// Moves a consumer from the application's handle to the bell, and says whether it is there.
+    pub(super) fn move_to_bell(&mut self, hobj: Hobj, consumer: Consumer) -> bool {
         let mqi = self.site.mqi;
         let bell = self.reading(hobj, &consumer.ask).map(|reading| reading.reader.own);
         let operation = mq::MQOP_REGISTER | if consumer.suspended { mq::MQOP_SUSPEND } else { 0 };
@@ -84,6 +86,7 @@ impl Connection {
         if moved.and_then(|moved| moved.retire(mqi, hobj)).is_err() {
             let _ = consumer.suspend(mqi, hobj);
         }
+        moved.is_ok()
     }
 
     /// Before a close: has the application's own call end the consumer, and make its last calls.
@@ -97,6 +100,9 @@ impl Connection {
         if consumer.cbd.Options & LAST_CALLS != 0 {
             consumer.manage(mqi, mq::MQOP_REGISTER | mq::MQOP_SUSPEND, hobj, LAST_CALLS)?;
             consumer.retire(mqi, bell)?;
+        } else if consumer.suspend(mqi, bell) == Err(mq::MQRC_HCONN_ASYNC_ACTIVE) {
+            // This thread may not close the handle either, so the consumer must keep its bell.
+            return Err(mq::MQRC_HCONN_ASYNC_ACTIVE);
         }
         consumer.bell = None;
         Ok(Some(*consumer))

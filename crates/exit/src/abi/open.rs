@@ -178,7 +178,7 @@ pub(super) unsafe extern "C" fn before_subscribe(
     context: *mut MQAXC,
     hconn: Long,
     sd: *mut *mut MQSD,
-    _hobj: *mut Long,
+    hobj: *mut Long,
     _hsub: *mut Long,
     code: Long,
     reason: Long,
@@ -190,7 +190,8 @@ pub(super) unsafe extern "C" fn before_subscribe(
             let connection = entry.begin();
             let (own, asked) = Subscription::read(given)?;
             let who = connection.who(claim, 0, "");
-            let mut selector = connection.before_subscribe(&who, &asked)?.into_bytes();
+            let queue = raw::load(*hobj).unwrap_or(mq::MQHO_NONE);
+            let mut selector = connection.before_subscribe(&who, &asked, queue)?.into_bytes();
             let length = selector.len();
             selector.resize(length.max(LONGEST), 0);
             let topic = vec![0; LONGEST];

@@ -50,7 +50,7 @@ pub(super) unsafe extern "C" fn before_put(
         enter((parameters, context, hconn), (code, reason), |entry| {
             // Nothing says where a handle leads that was opened out of the exit's sight.
             let (view, site, object) = entry.begin().object(*hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
-            if object.puts_pass && !has_routing_header(*md) {
+            if object.puts_pass && !may_name_a_queue(*md, *pmo) {
                 return Ok(());
             }
             if let Some(putting) =
@@ -88,7 +88,7 @@ pub(super) unsafe extern "C" fn before_put1(
             let place = Place::probe(site.mqi, &site.manager, &target, options)?;
             let mut object = Box::new(Object { place, who, ..Object::default() });
             object.review(view, site);
-            if object.puts_pass && !has_routing_header(*md) {
+            if object.puts_pass && !may_name_a_queue(*md, *pmo) {
                 return Ok(());
             }
             if let Some(mut putting) =
@@ -104,13 +104,15 @@ pub(super) unsafe extern "C" fn before_put1(
 
 /// Whether the data may start with a header that names another queue.
 #[inline]
-unsafe fn has_routing_header(md: *const MQMD) -> bool {
-    // SAFETY: it is null, or an MQMD, whose every version has the field.
-    !md.is_null()
-        && unsafe {
+unsafe fn may_name_a_queue(md: *const MQMD, pmo: *const MQPMO) -> bool {
+    // SAFETY: each is null, or a structure whose every version has the field.
+    md.is_null()
+        || pmo.is_null()
+        || unsafe {
             let format = field::bytes((&raw const (*md).Format).read_unaligned());
-            matches!(format, [b'M', b'Q', b'D' | b'X' | b'H', ..])
-                && Kind::of(field::normalised(format)).is_some_and(Kind::is_routing)
+            (&raw const (*pmo).Options).read_unaligned() & mq::MQPMO_MD_FOR_OUTPUT_ONLY != 0
+                || matches!(format, [b'M', b'Q', b'D' | b'X' | b'H', ..])
+                    && Kind::of(field::normalised(format)).is_some_and(Kind::is_routing)
         }
 }
 

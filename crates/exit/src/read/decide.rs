@@ -124,8 +124,12 @@ impl<'a> Reading<'a> {
         opening: Option<&Opening<'_>>,
         front: &Parts<'_>,
     ) -> bool {
-        !self.view.is_bounded(&call.caller.identity)
-            || self.view.within_boundaries(call, opening, Some(&Named(&front.properties())))
+        !self.view.is_bounded(&call.caller.identity) || {
+            // Sealed headers may inherit a CCSID from outside, and one that is wrong hides them.
+            let properties = front.payload().is_empty().then(|| front.properties());
+            let named = properties.as_deref().map(Named);
+            self.view.within_boundaries(call, opening, named.as_ref().map(|it| it as &dyn Lookup))
+        }
     }
 
     fn is_wanted(&self, md: &MQMD, front: &Parts<'_>) -> bool {

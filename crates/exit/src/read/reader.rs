@@ -58,7 +58,7 @@ impl Reader {
         let queue =
             backout(own).or_else(|_| crate::open::inquire(mqi, Target::queue(base), backout));
         if let Some(queue) = queue.ok().filter(|queue| !queue.is_empty()) {
-            site.backout_queues.insert(queue, object.place.clone());
+            site.note_backout_queue(view, queue, &object.place);
         }
         let propctl = mqi.number(own, mq::MQIA_PROPERTY_CONTROL);
         Ok(Self::new(own, propctl.unwrap_or(mq::MQPROP_COMPATIBILITY)))

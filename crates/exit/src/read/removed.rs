@@ -107,16 +107,21 @@ impl Reading<'_> {
         };
         // A message that tripped a bug when it was read may trip it again here.
         let letter = catch_unwind(AssertUnwindSafe(|| call.rule.and_then(letter))).ok().flatten();
-        if letter.as_ref().is_some_and(|letter| letter.send_or_spool(self.site, in_unit)) {
+        let (site, mqi) = (&*self.site, self.site.mqi);
+        let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
+        let spool = || letter.as_ref().is_some_and(|letter| letter.spool(site));
+        // The spool is outside a unit of work, so a backout would leave the message in two places.
+        if letter.as_ref().is_some_and(|it| it.send(mqi, options).is_ok()) || !in_unit && spool() {
             return mq::MQRC_SECURITY_ERROR;
         }
         let reason = crate::refuse(view, &call, why.clone());
-        if in_unit && self.site.mqi.back_out().is_ok() {
+        if in_unit && mqi.back_out().is_ok() {
             return mq::MQRC_BACKED_OUT;
         }
         // A unit of work that a coordinator owns cannot be backed out from here.
-        let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
-        if let Err(failure) = put_back(self.site.mqi, found, &from, options) {
+        if let Err(failure) = put_back(mqi, found, &from, options)
+            && !(in_unit && spool())
+        {
             let fate = if letter.is_some() { "waits in memory" } else { "is lost" };
             view.log().error(format_args!(
                 "a message from {from:?} could not be put back ({failure}), and {fate}"

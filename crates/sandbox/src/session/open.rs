@@ -23,6 +23,9 @@ impl Session {
         if (options & INPUT).count_ones() > 1 || !(reads || options & others != 0) {
             return Err(mq::MQRC_OPTIONS_ERROR);
         }
+        if self.manager.config().max_handles.is_some_and(|most| self.handles.len() >= most) {
+            return Err(mq::MQRC_HANDLE_NOT_AVAILABLE);
+        }
         let selector = parse_selector(&target.selector)?;
         if selector.is_some() && !reads {
             return Err(mq::MQRC_SELECTOR_INVALID_FOR_TYPE);
