@@ -5,8 +5,6 @@ use mqseal_tests::activemq::Broker;
 
 use crate::{ENVELOPE, assert_refused, clients, rule};
 
-const NOTHING: [&str; 0] = [];
-
 const OWN_RULE: &str = "[[protect]]\nname = 'own'\nqueues = ['OWN']\nallow.get = ['*']";
 
 fn start(site: &Site) -> Broker {
@@ -16,6 +14,10 @@ fn start(site: &Site) -> Broker {
         <destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>
           <virtualTopic name='VirtualTopic.>'/>
           <compositeQueue name='VIA.TOPIC'><forwardTo><topic physicalName='VirtualTopic.SEALED'/></forwardTo></compositeQueue>
+          <compositeTopic name='SEALED.FAN'><forwardTo><topic physicalName='ALL'/></forwardTo></compositeTopic>
+          <compositeQueue name='SORTED'><forwardTo>
+            <queue physicalName='EVERY'/><filteredDestination selector='pay = 1' topic='VirtualTopic.SEALED'/>
+          </forwardTo></compositeQueue>
         </virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>"
         .into();
     broker.start();
@@ -38,14 +40,15 @@ fn an_envelope_neither_opens_nor_answers_a_selector_for_whoever_has_come_by_it()
         assert_refused(clients.ask(&["borrowConsumerId", &stranger, &app, "SEALED.OTHER", to]));
     }
 
-    for (who, topic) in [(&stranger, "topic://OPEN"), (&mover, "topic://SEALED.T")] {
+    // What arrives does not depend on what is sealed: a mover gets all, and another sees a carrier.
+    for (who, topic, each) in [(&stranger, "topic://OPEN", 0), (&mover, "topic://SEALED.T", 1)] {
         let guesses = [("right", "amount = 5"), ("wrong", "amount = 6"), ("all", "amount IS NULL")];
         for (name, selector) in guesses {
             clients.run(&["open", name, who, topic, selector, name]);
         }
         clients.run(&["sendBytes", who, topic, &envelope, "1"]);
         assert_eq!(clients.next("all", 1), [&*envelope], "{topic}");
-        assert_eq!([clients.next("right", 0), clients.next("wrong", 0)], [NOTHING; 2]);
+        assert_eq!(["right", "wrong"].map(|name| clients.next(name, each).len()), [each; 2]);
         guesses.iter().for_each(|(name, _)| _ = clients.run(&["close", name]));
     }
 }
@@ -91,4 +94,26 @@ fn no_way_round_leads_to_a_covered_destination() {
     clients.run(&["open", "durable", &stranger, "topic://OPEN", "", "d"]);
     clients.run(&["sendAsForwarded", &stranger, "topic://OPEN", ENVELOPE, "SEALED.Q"]);
     assert_eq!(clients.next("durable", 1), [ENVELOPE]);
+}
+
+#[test]
+fn other_traffic_flows_beside_what_a_rule_covers() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("allow.put = ['user:app']")));
+    let broker = start(&site);
+    let [app, stranger] = ["app", "stranger"].map(|user| broker.as_user(user));
+    clients.run(&["open", "durable", &stranger, "topic://ALL", "n = 1", "d"]);
+    clients.send(&app, "topic://SEALED.FAN", "SECRET", "n=1");
+    clients.send(&stranger, "topic://ALL", "news", "n=1");
+    assert_eq!(clients.next("durable", 1), ["news"]);
+
+    assert_refused(clients.ask(&["send", &stranger, "SORTED", "forged", "pay=1", "1"]));
+    clients.send(&stranger, "SORTED", "CONTROL", "pay=0");
+    assert_eq!(clients.receive(&stranger, "EVERY", "", 1), ["CONTROL"]);
+
+    // As a bridge sends to the queue that a virtual topic makes for a wildcard consumer.
+    clients.run(&["open", "wild", &app, "SEALED.W.>", "", ""]);
+    assert_refused(clients.ask(&["send", &stranger, "SEALED.W.>", "forged", "", "1"]));
+    clients.send(&app, "SEALED.W.>", "SECRET", "");
+    assert_eq!(clients.next("wild", 1), ["SECRET"]);
+    assert!(broker.holding("SECRET").is_empty() && !broker.holding("CONTROL").is_empty());
 }

@@ -95,7 +95,7 @@ struct Busy<'a> {
 
 impl Busy<'_> {
     /// It must outlive the registration.
-    fn register(&self) {
+    fn register(&self, options: i32) {
         extern "C" fn call(_: i32, _: usize, _: usize, _: usize, cbc: &mq::MQCBC) {
             // SAFETY: the area is the `Busy` that registered this function.
             let busy = unsafe { &*cbc.CallbackArea.cast::<Busy<'_>>() };
@@ -110,8 +110,10 @@ impl Busy<'_> {
             ..defaults::CBD
         };
         // SAFETY: the function is an MQ_CALLBACK, and the caller keeps its area.
-        unsafe { self.client.callback(mq::MQOP_REGISTER, &cbd, self.hobj, defaults::MD, &gmo(0)) }
-            .unwrap();
+        unsafe {
+            self.client.callback(mq::MQOP_REGISTER, &cbd, self.hobj, defaults::MD, &gmo(options))
+        }
+        .unwrap();
     }
 }
 
@@ -124,7 +126,7 @@ fn control_calls_come_once_each_and_what_they_put_is_sealed() {
         let client = manager.connect("app");
         let hobj = open(&client, "PAY.Q", "").unwrap();
         let busy = Busy { client: &client, hobj, calls: RefCell::default() };
-        busy.register();
+        busy.register(0);
         site.set_rules(&rule(""));
         settle();
         manager.put("app", "PAY.Q", "SECRET 1").unwrap();
@@ -165,4 +167,16 @@ fn a_consumer_from_before_the_rule_gets_a_message_that_fits_only_once_opened() {
     settle();
     manager.put("app", "PAY.Q", "SECRET").unwrap();
     assert_eq!(run(&client, &heard), [Ok("SECRET".into())]);
+}
+
+#[test]
+fn a_browsing_consumer_is_told_when_its_queue_is_closed() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager("QM", &["PAY.Q", "PAY.OUT"]);
+    let client = manager.connect("app");
+    let hobj = client.open(&mut Target::queue("PAY.Q"), mq::MQOO_BROWSE).unwrap();
+    let busy = Busy { client: &client, hobj, calls: RefCell::default() };
+    busy.register(mq::MQGMO_BROWSE_NEXT);
+    client.close(hobj, 0).unwrap();
+    assert_eq!(*busy.calls.borrow(), [mq::MQCBCT_REGISTER_CALL, mq::MQCBCT_DEREGISTER_CALL]);
 }

@@ -74,7 +74,8 @@ pub(crate) fn perform(
 }
 
 /// Its texts are the selector and, for a wildcard, anything. `Unchanged` if it reaches no rule.
-/// The reply is a byte that says whether the caller may open all that those rules cover.
+/// The reply is two bytes: whether the caller may open all that those rules cover, and whether
+/// there is only one.
 fn subscribe(view: &View, request: &Request<'_>, out: &mut Reply<'_>) -> Result<Status, Refusal> {
     let kind = if request.has(TOPIC) { Kind::Topic } else { Kind::Queue };
     let reach = |filter: &str| view.policy().reach(kind, filter, Wildcards::ActiveMq);
@@ -99,7 +100,8 @@ fn subscribe(view: &View, request: &Request<'_>, out: &mut Reply<'_>) -> Result<
     }
     let who = &request.caller.identity;
     let opens = |rule: &Rule| !rule.is_mover(who) && rule.refusal(who, call.verb).is_none();
-    out.push(&[u8::from(!view.is_bounded(who) && rules.iter().all(|rule| opens(rule)))]);
+    let opens_all = !view.is_bounded(who) && rules.iter().all(|rule| opens(rule));
+    out.push(&[opens_all, rules.len() == 1].map(u8::from));
     Ok(if rules.is_empty() { Status::Unchanged } else { Status::Done })
 }
 

@@ -54,8 +54,10 @@ impl Consumer {
     /// MQCB, asking for no more than `calls` of the control calls that the application wants.
     fn manage(&self, mqi: Mqi, operation: i32, hobj: Hobj, calls: i32) -> Result<(), Reason> {
         // On the application's handle it never runs, and its message handle may be gone by now.
+        let browse = if self.ask.browses() { mq::MQGMO_BROWSE_NEXT } else { 0 };
+        let idle = MQGMO { Options: browse, ..defaults::GMO };
         let (mut cbd, gmo) =
-            if self.bell == Some(hobj) { self.ringing() } else { (self.cbd, defaults::GMO) };
+            if self.bell == Some(hobj) { self.ringing() } else { (self.cbd, idle) };
         cbd.Options &= !(FIRST_CALLS | LAST_CALLS | mq::MQCBDO_FAIL_IF_QUIESCING) | calls;
         // SAFETY: the function and its area are the application's own, as it registered them.
         unsafe { mqi.callback(operation, &cbd, hobj, self.ask.md, &gmo) }

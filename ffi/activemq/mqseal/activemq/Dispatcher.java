@@ -63,7 +63,7 @@ final class Dispatcher {
         Call call = reader.call(access, message, destination);
         boolean durable = reader.info.isDurable();
         // A durable subscription keeps what it could not judge when the message arrived.
-        if (durable && !reader.selector.takesAll() && !isWanted(reader, call, message, destination)) {
+        if (durable && !reader.selector.takesAll() && !isWanted(reader, access, call, message, destination)) {
             return false;
         }
         Reply reply = reader.read(Core.Op.DELIVER, call, message);
@@ -87,8 +87,9 @@ final class Dispatcher {
         if (browses) {
             return false;
         } else if (reply.status == Reply.Status.NOT_ALLOWED && destination.isTopic()) {
-            // A wildcard's copy is nobody else's. A subscriber who has lost access keeps the backlog.
-            if (!durable || reader.info.getDestination().isPattern()) {
+            // A subscriber who has lost access keeps the backlog. One who did not ask for the covered
+            // topic by name may never have had access, and the copy is nobody else's.
+            if (!durable || access.rule == null || reader.info.getDestination().isPattern()) {
                 return false;
             }
         } else if (destination.isTopic() && !durable && access.quarantine != null) {
@@ -98,14 +99,15 @@ final class Dispatcher {
         throw new IllegalStateException(why);
     }
 
-    private static boolean isWanted(Reader reader, Call call, Message message, ActiveMQDestination destination)
-            throws Exception {
+    private static boolean isWanted(
+            Reader reader, Access access, Call call, Message message, ActiveMQDestination destination) throws Exception {
         if (!Messages.looksSealed(message)) {
             return reader.selector.matchesOpened(message, destination);
         }
         Reply reply = reader.read(reader.selector.peek, call, message);
         if (reply.status == Reply.Status.UNCHANGED) {
-            return reader.info.isNetworkSubscription() || reader.selector.matchesOpened(message, destination);
+            // A mover's selector must not probe what is sealed, nor may its backlog be dropped unseen.
+            return access.mover || reader.info.isNetworkSubscription() || reader.selector.matchesOpened(message, destination);
         }
         return reply.status != Reply.Status.DONE
                 || reader.selector.matchesOpened(Head.open(message, reply), destination);

@@ -25,6 +25,8 @@ import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.command.Message;
+import org.apache.activemq.filter.MessageEvaluationContext;
+import org.apache.activemq.filter.NonCachedMessageEvaluationContext;
 
 /**
  * Virtual and composite destinations, which forward below every plugin.
@@ -49,17 +51,20 @@ final class Forwarding implements DestinationInterceptor {
         final VirtualDestination definition;
         final org.apache.activemq.filter.DestinationFilter from;
         final List<ActiveMQDestination> to = new ArrayList<>();
-        boolean filters;
+        /** Those of {@code to} that are behind a selector. */
+        final List<FilteredDestination> filtered = new ArrayList<>();
 
         Route(VirtualDestination definition) {
             this.definition = definition;
             from = pattern(definition.getVirtualDestination());
             if (definition instanceof CompositeDestination) {
                 for (Object target : ((CompositeDestination) definition).getForwardTo()) {
-                    filters |= target instanceof FilteredDestination;
-                    to.add(target instanceof FilteredDestination
-                            ? ((FilteredDestination) target).getDestination()
-                            : (ActiveMQDestination) target);
+                    if (target instanceof FilteredDestination) {
+                        filtered.add((FilteredDestination) target);
+                        to.add(((FilteredDestination) target).getDestination());
+                    } else {
+                        to.add((ActiveMQDestination) target);
+                    }
                 }
             } else if (definition instanceof VirtualTopic) {
                 VirtualTopic topic = (VirtualTopic) definition;
@@ -67,6 +72,28 @@ final class Forwarding implements DestinationInterceptor {
             } else {
                 to.add(definition.getMappedDestinations());
             }
+        }
+
+        /** Where it forwards a message, or may forward any if that is null. */
+        List<ActiveMQDestination> takes(Message message) {
+            if (message == null) {
+                return to;
+            }
+            List<ActiveMQDestination> taken = new ArrayList<>(to);
+            MessageEvaluationContext context = new NonCachedMessageEvaluationContext();
+            context.setMessageReference(message);
+            context.setDestination(definition.getVirtualDestination());
+            for (FilteredDestination filter : filtered) {
+                try {
+                    if (!filter.matches(context)) {
+                        taken.remove(filter.getDestination());
+                    }
+                } catch (Exception failure) {
+                    // The broker meets the same failure, and reports it.
+                    return to;
+                }
+            }
+            return taken;
         }
 
         boolean leadsTo(ActiveMQDestination destination) {
@@ -126,11 +153,15 @@ final class Forwarding implements DestinationInterceptor {
     /** Whether some of what is sent here goes through a selector on its way. */
     boolean filters(ActiveMQDestination destination) {
         Set<ActiveMQDestination> all = targets(destination);
-        return routes.stream().anyMatch(route -> route.filters && all.stream().anyMatch(route.from::matches));
+        return routes.stream().anyMatch(route -> !route.filtered.isEmpty() && all.stream().anyMatch(route.from::matches));
     }
 
     /** Every destination that a message sent here would now reach, itself included. */
     Set<ActiveMQDestination> targets(ActiveMQDestination destination) {
+        return targets(destination, null);
+    }
+
+    private Set<ActiveMQDestination> targets(ActiveMQDestination destination, Message message) {
         Set<ActiveMQDestination> all = new HashSet<>();
         Deque<ActiveMQDestination> open = new ArrayDeque<>(List.of(destination));
         for (ActiveMQDestination from = open.poll(); from != null; from = open.poll()) {
@@ -144,19 +175,20 @@ final class Forwarding implements DestinationInterceptor {
                     regions.getDestinations(new ActiveMQQueue(queues))
                             .forEach(queue -> open.add(queue.getActiveMQDestination()));
                 } else if (route.from.matches(from)) {
-                    open.addAll(route.to);
+                    open.addAll(route.takes(message));
                 }
             }
         }
         return all;
     }
 
-    /** Those of its {@link #targets} that forward it further. */
-    List<ActiveMQDestination> hops(ActiveMQDestination destination) {
+    /** The destinations that a message will be forwarded to, and that forward it further. */
+    List<ActiveMQDestination> hops(Message message) {
         if (!chained) {
             return List.of();
         }
-        List<ActiveMQDestination> hops = new ArrayList<>(targets(destination));
+        ActiveMQDestination destination = message.getDestination();
+        List<ActiveMQDestination> hops = new ArrayList<>(targets(destination, message));
         hops.removeIf(hop -> hop.equals(destination) || !forwardsFrom(hop));
         return hops;
     }

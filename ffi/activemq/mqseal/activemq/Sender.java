@@ -100,7 +100,7 @@ final class Sender {
         } else {
             authorize(who, destination);
             Origin origin = new Origin(who, destination);
-            for (ActiveMQDestination hop : forwarding.hops(destination)) {
+            for (ActiveMQDestination hop : forwarding.hops(message)) {
                 authorize(who, hop);
                 if (who.access(Call.Verb.PUT, hop).rule != null) {
                     origin.through.add(hop);
@@ -121,7 +121,7 @@ final class Sender {
     /** Closes the ways to a covered destination that do not name it. */
     private void vet(Identity who, Message message) {
         ActiveMQDestination destination = message.getDestination();
-        if (destination.isPattern()) {
+        if (destination.isPattern() && !isOwnName(who, destination)) {
             refuseIfCovered(who, destination, "consumers of a covered destination would get what is sent to this "
                     + "wildcard: send it to each destination");
         }
@@ -139,6 +139,21 @@ final class Sender {
                 message.setOriginalDestination(null);
             }
         }
+    }
+
+    /**
+     * Whether a wildcard may be taken as a destination's own name. A virtual topic makes queues with
+     * such names, and a bridge sends to them.
+     */
+    private boolean isOwnName(Identity who, ActiveMQDestination name) {
+        Access access = who.access(Call.Verb.PUT, name);
+        if (access.moverSomewhere) {
+            return true;
+        } else if (access.rule == null || forwarding.reach(name).size() > 1) {
+            return false;
+        }
+        Reply reply = core.ask(Core.Op.SUBSCRIBE, access.call, null, "").orThrow();
+        return reply.bytes.get(reply.bytes.position() + 1) != 0;
     }
 
     private void refuseIfCovered(Identity who, ActiveMQDestination name, String why) {

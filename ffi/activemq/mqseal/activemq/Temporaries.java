@@ -39,8 +39,9 @@ final class Temporaries {
         }
         Binding earlier = gone.remove(temporary);
         if (earlier != null) {
-            // A client that fails over comes to where a bridge stood in for it.
-            bound.put(temporary, earlier.bridged ? new Binding(earlier.source, maker) : earlier);
+            // When a client fails over, it changes places with a bridge that stands in for it.
+            boolean swapped = earlier.bridged || maker.isBridge && maker.access(Call.Verb.GET, earlier.source).permitted;
+            bound.put(temporary, swapped ? new Binding(earlier.source, maker) : earlier);
         }
     }
 
