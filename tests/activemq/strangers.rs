@@ -14,6 +14,7 @@ fn start(site: &Site) -> Broker {
         <destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>
           <virtualTopic name='VirtualTopic.>'/>
           <compositeQueue name='VIA.TOPIC'><forwardTo><topic physicalName='VirtualTopic.SEALED'/></forwardTo></compositeQueue>
+          <compositeQueue name='SEALED.VIA'><forwardTo><topic physicalName='VirtualTopic.NEW'/></forwardTo></compositeQueue>
           <compositeTopic name='SEALED.FAN'><forwardTo><topic physicalName='ALL'/></forwardTo></compositeTopic>
           <compositeQueue name='SORTED'><forwardTo>
             <queue physicalName='EVERY'/><filteredDestination selector='pay = 1' topic='VirtualTopic.SEALED'/>
@@ -115,5 +116,19 @@ fn other_traffic_flows_beside_what_a_rule_covers() {
     assert_refused(clients.ask(&["send", &stranger, "SEALED.W.>", "forged", "", "1"]));
     clients.send(&app, "SEALED.W.>", "SECRET", "");
     assert_eq!(clients.next("wild", 1), ["SECRET"]);
+    assert!(broker.holding("SECRET").is_empty() && !broker.holding("CONTROL").is_empty());
+}
+
+#[test]
+fn a_hop_whose_rule_does_not_seal_yet_does_not_undo_the_senders() {
+    let new =
+        "[[protect]]\nname = 'new'\ntopics = ['VirtualTopic.NEW']\nallow.get = ['*']\nseal = false";
+    let (mut clients, site) = (clients!(), Site::new(&rule(new)));
+    let broker = start(&site);
+    let app = broker.as_user("app");
+    clients.run(&["open", "c", &app, "Consumer.X.VirtualTopic.NEW", "", ""]);
+    clients.send(&app, "SEALED.VIA", "SECRET", "");
+    clients.send(&app, "topic://VirtualTopic.NEW", "CONTROL", "");
+    assert_eq!(clients.next("c", 2), ["SECRET", "CONTROL"]);
     assert!(broker.holding("SECRET").is_empty() && !broker.holding("CONTROL").is_empty());
 }

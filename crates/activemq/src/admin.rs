@@ -19,11 +19,12 @@ pub(crate) fn perform(
         (request.call(request.rule(view)), |index| request.field(index).unwrap_or_default());
     match op {
         // Whether the caller is permitted, is a mover, has boundaries and is any rule's mover,
-        // then the rule's name and its quarantine queue.
+        // and whether the rule seals. Then the rule's name and its quarantine queue.
         Op::Cover => {
             let who = &request.caller.identity;
             out.push(&[view.permits(&call).is_ok(), call.by_mover()].map(u8::from));
             out.push(&[view.is_bounded(who), view.policy().is_mover_anywhere(who)].map(u8::from));
+            out.push(&[u8::from(call.rule.is_some_and(|rule| rule.seal))]);
             out.push_field(call.rule.map(|rule| rule.name.as_bytes()));
             out.push_field(call.rule.map(|rule| rule.quarantine.as_bytes()));
         }

@@ -10,6 +10,7 @@ final class Access {
     final boolean mover;
     final boolean bounded;
     final boolean moverSomewhere;
+    final boolean seals;
     /** The covering rule's name and its quarantine queue, or null. */
     final String rule;
     final String quarantine;
@@ -24,6 +25,7 @@ final class Access {
         mover = reply.bytes.get() != 0;
         bounded = reply.bytes.get() != 0;
         moverSomewhere = reply.bytes.get() != 0;
+        seals = reply.bytes.get() != 0;
         rule = reply.nextText();
         quarantine = reply.nextText();
     }

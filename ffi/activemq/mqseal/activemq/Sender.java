@@ -187,7 +187,12 @@ final class Sender {
         if (origin != null) {
             ActiveMQDestination source = origin.destination;
             for (ActiveMQDestination hop : origin.through) {
-                source = forwarding.targets(hop).contains(destination) ? hop : source;
+                // A rule that does not seal yet must not undo one that does.
+                boolean undoes = origin.who.access(Call.Verb.PUT, source).seals
+                        && !origin.who.access(Call.Verb.PUT, hop).seals;
+                if (!undoes && forwarding.targets(hop).contains(destination)) {
+                    source = hop;
+                }
             }
             return seal(origin.who, message, destination, source);
         }
