@@ -19,7 +19,7 @@ final class Identity {
     final String origin;
     final List<String> groups = new ArrayList<>();
     final SecurityContext security;
-    /** The client says so itself, so it may only ever lose by it. */
+    /** The client says so itself, so it never stands in for a check of the policy. */
     final boolean isBridge;
 
     private final Core core;

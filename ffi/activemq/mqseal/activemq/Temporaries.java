@@ -1,5 +1,6 @@
 package mqseal.activemq;
 
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import org.apache.activemq.command.ActiveMQDestination;
@@ -13,8 +14,9 @@ import org.apache.activemq.command.ActiveMQDestination;
 final class Temporaries {
     private static final int REMEMBERED = 20_000;
 
-    private final Map<ActiveMQDestination, Identity> makers = new LinkedHashMap<>();
-    private final Map<ActiveMQDestination, Binding> bound = new LinkedHashMap<>();
+    private final Map<ActiveMQDestination, Identity> makers = new HashMap<>();
+    private final Map<ActiveMQDestination, Binding> bound = new HashMap<>();
+    /** Oldest first. */
     private final Map<ActiveMQDestination, Binding> gone = new LinkedHashMap<>();
 
     /** The destination whose rule seals replies, and whose they are. */
