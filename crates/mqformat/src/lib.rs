@@ -14,6 +14,7 @@ pub mod descriptor;
 pub mod field;
 mod folder;
 pub mod lookup;
+pub mod options;
 pub mod properties;
 pub mod rfh2;
 pub mod routing;

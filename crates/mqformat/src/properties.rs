@@ -258,12 +258,20 @@ impl Request {
         self.form().map(drop)
     }
 
+    /// The same, for a get with no MQMD, which could not describe an RFH2.
+    pub fn check_without_descriptor(self) -> Result<(), Reason> {
+        match self.form()? {
+            _ if !self.has_handle => Err(mq::MQRC_MD_ERROR),
+            Form::Rfh2 => Err(mq::MQRC_MD_ERROR),
+            _ => Ok(()),
+        }
+    }
+
     fn form(self) -> Result<Form, Reason> {
-        let asked = self.options
-            & (mq::MQGMO_PROPERTIES_FORCE_MQRFH2
-                | mq::MQGMO_NO_PROPERTIES
-                | mq::MQGMO_PROPERTIES_IN_HANDLE
-                | mq::MQGMO_PROPERTIES_COMPATIBILITY);
+        let mut asked = self.options & crate::options::PROPERTIES;
+        if asked & mq::MQGMO_PROPERTIES_IN_HANDLE != 0 {
+            asked &= !mq::MQGMO_PROPERTIES_COMPATIBILITY;
+        }
         Ok(match (asked, self.propctl) {
             (mq::MQGMO_PROPERTIES_FORCE_MQRFH2, _) => Form::Rfh2,
             (mq::MQGMO_NO_PROPERTIES, _) => Form::Dropped,
