@@ -1,13 +1,22 @@
-//! MQGMO_CONVERT: each header in turn, then a payload of text or PCF.
+//! MQGMO_CONVERT: each header in turn, then the payload.
 
+mod distribution;
+mod fields;
 mod header;
+mod ims;
+mod link;
 mod pcf;
+mod reference;
+mod text;
+mod trigger;
 
 use std::borrow::Cow;
 
 use libmqm_sys as mq;
 
-use crate::{Chain, Header, Kind, Reason, Shape, codepage, field, format};
+use crate::wire::Wire;
+use crate::{Reason, Shape, codepage, field, format};
+use link::{Link, Structure};
 
 /// Converts characters, as MQXCNVC does: options, source CCSID, source, target CCSID and target.
 /// Returns the length written, or the reason. [`codepage::convert_chars`] is one.
@@ -45,10 +54,11 @@ pub struct Converted<'a> {
 }
 
 /// Whether [`convert`] handles this format without a data-conversion exit.
+///
+/// Of a header, this says nothing about what follows it.
 pub fn knows(name: [u8; 8]) -> bool {
     let name = field::normalised(name);
-    Kind::of(name).is_some()
-        || matches!(name, format::STRING | format::PCF | format::ADMIN | format::EVENT)
+    Structure::of(name).is_some() || Body::of(name).is_some()
 }
 
 /// Converts a message as far as it can be. Whatever is left stays truthfully described.
@@ -82,6 +92,27 @@ pub fn convert_with<'a>(
     result
 }
 
+/// The built-in formats that nothing follows.
+#[derive(Clone, Copy)]
+enum Body {
+    Text,
+    Pcf,
+    Trigger,
+    ImsStrings,
+}
+
+impl Body {
+    fn of(name: [u8; 8]) -> Option<Self> {
+        Some(match name {
+            format::STRING | format::COMMAND_1 | format::COMMAND_2 => Self::Text,
+            format::PCF | format::ADMIN | format::EVENT => Self::Pcf,
+            format::TRIGGER => Self::Trigger,
+            format::IMS_STRINGS => Self::ImsStrings,
+            _ => return None,
+        })
+    }
+}
+
 struct Job<'a, 'b> {
     request: Request,
     truncated: bool,
@@ -90,118 +121,114 @@ struct Job<'a, 'b> {
 
 impl Job<'_, '_> {
     fn run(&mut self, result: &mut Converted<'_>, data: &[u8], custom: &mut Custom<'_>) {
-        let mut chain = Chain::new(result.shape, data);
-        let mut done: Vec<(Header, Cow<'_, [u8]>)> = Vec::new();
-        for header in chain.by_ref() {
-            match self.header(&header, header.bytes(data)) {
-                Ok(bytes) => done.push((header, bytes)),
+        let mut shape = result.shape.with_format(field::normalised(result.shape.format));
+        let mut done: Vec<(Link, Cow<'_, [u8]>)> = Vec::new();
+        let (mut rest, mut room) = (data, self.request.buffer_length);
+        while let Some(link) = Link::read(shape, rest) {
+            let (bytes, after) = rest.split_at(link.length);
+            // A header may grow only while what follows it would still fit unconverted.
+            match self.header(&link, bytes, room.saturating_sub(after.len())) {
+                Ok(bytes) => {
+                    (shape, rest, room) = (link.following, after, room.saturating_sub(bytes.len()));
+                    done.push((link, bytes));
+                }
                 Err(reason) => {
                     result.reason = reason;
                     break;
                 }
             }
         }
-        let rest = chain.payload();
         let mut payload = None;
-        let passes = rest.shape.format == format::NONE && !done.is_empty();
-        if result.reason == 0 && !passes && !self.is_wanted(rest.shape) {
-            let room = self.request.buffer_length - rest.offset;
-            match self.payload(rest.shape, &data[rest.offset..], room, custom) {
+        let passes = shape.format == format::NONE && !done.is_empty();
+        if result.reason == 0 && !passes && !self.is_wanted(shape) {
+            match self.payload(shape, rest, custom).and_then(|bytes| self.within(room, bytes)) {
                 Ok(bytes) => payload = Some(bytes),
                 Err(reason) => result.reason = reason,
             }
         }
         // A bridge header shares its description with what follows, so both stay as they are.
-        while result.reason != 0 && done.pop_if(|(h, _)| !h.kind.describes_encoding()).is_some() {}
-        if payload.is_none() && done.iter().all(|(header, _)| self.is_wanted(header.own)) {
+        while result.reason != 0 && done.pop_if(|(link, _)| link.is_bridge()).is_some() {}
+        if payload.is_none() && done.iter().all(|(link, _)| self.is_wanted(link.own)) {
             return;
         }
-        let mut out = Vec::new();
-        for (index, (header, bytes)) in done.iter().enumerate() {
+        let (mut out, mut read) = (Vec::with_capacity(data.len()), 0);
+        for (index, (link, bytes)) in done.iter().enumerate() {
+            let start = out.len();
             out.extend_from_slice(bytes);
+            read += link.length;
             let converted = index + 1 < done.len() || payload.is_some();
-            let following =
-                if converted { self.wanted(header.following) } else { header.following };
-            let header = Header { own: self.wanted(header.own), ..header.clone() };
-            let format = header.declared(&out).format;
-            header.declare(&mut out, following.with_format(format));
+            let following = if converted { self.wanted(link.following) } else { link.following };
+            link.describe(&mut out[start..], self.wanted(link.own), following);
         }
-        out.extend_from_slice(payload.as_deref().unwrap_or(&data[out.len()..]));
+        out.extend_from_slice(payload.as_deref().unwrap_or(&data[read..]));
+        out.truncate(self.request.buffer_length);
         (result.shape, result.data) = (self.wanted(result.shape), out.into());
     }
 
-    fn header<'d>(&mut self, header: &Header, bytes: &'d [u8]) -> Result<Cow<'d, [u8]>, Reason> {
-        if self.is_wanted(header.own) {
+    fn header<'d>(
+        &mut self,
+        link: &Link,
+        bytes: &'d [u8],
+        room: usize,
+    ) -> Result<Cow<'d, [u8]>, Reason> {
+        if self.is_wanted(link.own) {
             return Ok(bytes.into());
         }
-        let target = self.wanted(header.own);
-        self.check_structure(header.own)?;
-        Ok(header::convert(header.kind, bytes, header.own, target).into())
+        self.check_structure(link.own)?;
+        let bytes = header::convert(self, link.structure, link.own, bytes)?;
+        self.within(room, bytes).map(Cow::from)
     }
 
     fn payload(
         &mut self,
         shape: Shape,
         data: &[u8],
-        room: usize,
         custom: &mut Custom<'_>,
     ) -> Result<Vec<u8>, Reason> {
-        let mut bytes = match shape.format {
-            format::STRING if self.truncated => self.cut_text(shape, data)?,
-            format::STRING => self.text(shape, data)?,
-            format::PCF | format::ADMIN | format::EVENT => {
-                self.check_structure(shape)?;
-                pcf::convert(self, shape, data)?
+        match Body::of(shape.format) {
+            Some(Body::Text) if self.truncated => self.cut_text(shape, data),
+            Some(Body::Text) => self.text(shape, data),
+            Some(Body::Pcf) => pcf::convert(self, shape, data),
+            Some(Body::Trigger) => trigger::convert(self, shape, data),
+            Some(Body::ImsStrings) => ims::convert(self, shape, data),
+            None if shape.format == format::NONE || knows(shape.format) => {
+                Err(mq::MQRC_FORMAT_ERROR)
             }
-            name if name == format::NONE || knows(name) => return Err(mq::MQRC_FORMAT_ERROR),
-            _ => custom(shape, self.wanted(shape), data)?,
-        };
-        if bytes.len() > room && !self.truncated {
-            return Err(mq::MQRC_CONVERTED_MSG_TOO_BIG);
+            None => custom(shape, self.wanted(shape), data),
         }
-        bytes.truncate(room);
-        Ok(bytes)
     }
 
-    /// Whether a structure of integers and single-byte text can be converted.
-    fn check_structure(&mut self, shape: Shape) -> Result<(), Reason> {
+    /// Refuses converted bytes that outgrow `room`, unless the message is truncated anyway.
+    fn within(&self, room: usize, bytes: Vec<u8>) -> Result<Vec<u8>, Reason> {
+        let fits = bytes.len() <= room || self.truncated;
+        if fits { Ok(bytes) } else { Err(mq::MQRC_CONVERTED_MSG_TOO_BIG) }
+    }
+
+    fn check_integers(&self, shape: Shape) -> Result<(), Reason> {
         if !matches!(shape.encoding & 15, 1 | 2) {
             Err(mq::MQRC_SOURCE_INTEGER_ENC_ERROR)
         } else if !matches!(self.request.encoding & 15, 1 | 2) {
             Err(mq::MQRC_TARGET_INTEGER_ENC_ERROR)
-        } else if codepage::is_utf16(shape.ccsid) {
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a structure of integers and single-byte text can be converted.
+    fn check_structure(&mut self, shape: Shape) -> Result<(), Reason> {
+        self.check_integers(shape)?;
+        if codepage::is_utf16(shape.ccsid) {
             Err(mq::MQRC_SOURCE_CCSID_ERROR)
         } else if codepage::is_utf16(self.request.ccsid) {
             Err(mq::MQRC_TARGET_CCSID_ERROR)
         } else {
-            self.text(shape, &[crate::wire::Wire::of(shape).encode(b' ')]).map(drop)
+            self.text(shape, &[Wire::of(shape).encode(b' ')]).map(drop)
         }
     }
 
-    fn text(&mut self, shape: Shape, source: &[u8]) -> Result<Vec<u8>, Reason> {
-        let target = self.wanted(shape);
-        let same_order = shape.is_big_endian() == target.is_big_endian();
-        let same = shape.ccsid == target.ccsid && (same_order || !codepage::is_utf16(shape.ccsid));
-        if same || source.is_empty() {
-            return Ok(source.to_vec());
-        }
-        // No character takes more than three times as many bytes in another character set.
-        let mut out = vec![0; source.len() * 3];
-        let options = codepage::options(shape.is_big_endian(), target.is_big_endian());
-        let length = (self.chars)(options, shape.ccsid, source, target.ccsid, &mut out)?;
-        out.truncate(length);
-        Ok(out)
-    }
-
-    /// Text that may end in the first one to three bytes of a character.
-    fn cut_text(&mut self, shape: Shape, source: &[u8]) -> Result<Vec<u8>, Reason> {
-        let mut result = self.text(shape, source);
-        for end in (source.len().saturating_sub(3)..source.len()).rev() {
-            if matches!(result, Err(mq::MQRC_NOT_CONVERTED | mq::MQRC_DBCS_ERROR)) {
-                result = self.text(shape, &source[..end]);
-            }
-        }
-        result
+    /// How a structure of this shape is read, and how it is written.
+    fn wires(&self, shape: Shape) -> (Wire, Wire) {
+        (Wire::of(shape), Wire::of(self.wanted(shape)))
     }
 
     fn wanted(&self, shape: Shape) -> Shape {

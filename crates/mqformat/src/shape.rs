@@ -28,6 +28,22 @@ pub mod format {
     pub const ADMIN: [u8; 8] = *b"MQADMIN ";
     /// `MQFMT_EVENT`.
     pub const EVENT: [u8; 8] = *b"MQEVENT ";
+    /// `MQFMT_COMMAND_1`.
+    pub const COMMAND_1: [u8; 8] = *b"MQCMD1  ";
+    /// `MQFMT_COMMAND_2`.
+    pub const COMMAND_2: [u8; 8] = *b"MQCMD2  ";
+    /// `MQFMT_TRIGGER`.
+    pub const TRIGGER: [u8; 8] = *b"MQTRIG  ";
+    /// `MQFMT_IMS_VAR_STRING`.
+    pub const IMS_STRINGS: [u8; 8] = *b"MQIMSVS ";
+    /// `MQFMT_DIST_HEADER`.
+    pub const DH: [u8; 8] = *b"MQHDIST ";
+    /// `MQFMT_REF_MSG_HEADER`.
+    pub const RMH: [u8; 8] = *b"MQHREF  ";
+    /// `MQFMT_WORK_INFO_HEADER`.
+    pub const WIH: [u8; 8] = *b"MQHWIH  ";
+    /// `MQFMT_EMBEDDED_PCF`.
+    pub const EPH: [u8; 8] = *b"MQHEPCF ";
 }
 
 /// What an MQMD or a header says about the bytes that follow it.

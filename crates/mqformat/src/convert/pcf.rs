@@ -1,6 +1,6 @@
 //! Converting a PCF message: an MQCFH, then parameters that each state their type and length.
 
-use libmqm_sys::MQRC_FORMAT_ERROR;
+use libmqm_sys::{MQCCSI_EMBEDDED, MQRC_FORMAT_ERROR};
 
 use super::Job;
 use crate::wire::Wire;
@@ -10,13 +10,31 @@ const HEADER_LENGTH: usize = 36;
 
 /// Of a truncated message, the structures that are whole are converted and the rest is dropped.
 pub(super) fn convert(job: &mut Job<'_, '_>, shape: Shape, data: &[u8]) -> Result<Vec<u8>, Reason> {
+    // With this value, each string states its own character set.
+    let embedded = shape.ccsid == MQCCSI_EMBEDDED;
+    job.check_structure(if embedded {
+        Shape { ccsid: job.request.ccsid, ..shape }
+    } else {
+        shape
+    })?;
+    let (out, rest) = structures(job, shape, data)?;
+    let complete = rest.is_empty() || job.truncated && !out.is_empty();
+    if complete { Ok(out) } else { Err(MQRC_FORMAT_ERROR) }
+}
+
+/// Converts the MQCFH and each whole parameter after it, and returns the bytes left over too.
+pub(super) fn structures<'d>(
+    job: &mut Job<'_, '_>,
+    shape: Shape,
+    data: &'d [u8],
+) -> Result<(Vec<u8>, &'d [u8]), Reason> {
     let from = Wire::of(shape);
     let mut out = Vec::with_capacity(data.len());
     let mut rest = data;
-    while !rest.is_empty() {
+    loop {
         let length = from.length(rest, 4).filter(|&length| length >= 16 && length % 4 == 0);
         let Some(structure) = length.and_then(|length| rest.split_off(..length)) else {
-            return if job.truncated && !out.is_empty() { Ok(out) } else { Err(MQRC_FORMAT_ERROR) };
+            return Ok((out, rest));
         };
         let layout = match from.int(structure, 0) {
             _ if out.is_empty() => (structure.len() == HEADER_LENGTH).then_some(Layout::Ints),
@@ -24,7 +42,6 @@ pub(super) fn convert(job: &mut Job<'_, '_>, shape: Shape, data: &[u8]) -> Resul
         };
         out.extend(convert_structure(job, shape, structure, layout.ok_or(MQRC_FORMAT_ERROR)?)?);
     }
-    Ok(out)
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +84,7 @@ fn convert_structure(
     structure: &[u8],
     layout: Layout,
 ) -> Result<Vec<u8>, Reason> {
-    let (from, to) = (Wire::of(shape), Wire::of(job.wanted(shape)));
+    let (from, to) = job.wires(shape);
     let ints = match layout {
         Layout::Ints => structure.len(),
         Layout::Longs => 16,
@@ -87,13 +104,18 @@ fn convert_structure(
     let text = structure[start..].get(..width.saturating_mul(count)).ok_or(MQRC_FORMAT_ERROR)?;
     let declared = from.int(structure, ccsid_at).unwrap_or_default();
     let source = Shape { ccsid: declared, ..shape }.inheriting(shape.ccsid);
-    let strings = text.chunks(width.max(1)).map(|string| job.text(source, string));
-    let strings = strings.collect::<Result<Vec<_>, _>>()?;
-    let new_width = strings.iter().map(Vec::len).max().unwrap_or(width);
+    let (mut strings, mut lengths) = (Vec::with_capacity(text.len()), Vec::new());
+    for string in text.chunks(width.max(1)) {
+        let string = job.text(source, string)?;
+        lengths.push(string.len());
+        strings.extend(string);
+    }
+    let new_width = lengths.iter().copied().max().unwrap_or(width);
     out.truncate(start);
-    for mut string in strings {
-        string.resize(new_width, to.encode(b' '));
-        out.extend(string);
+    let mut strings = strings.into_iter();
+    for length in lengths {
+        out.extend(strings.by_ref().take(length));
+        out.resize(out.len() + new_width - length, to.encode(b' '));
     }
     if new_width == width {
         out.extend(&structure[out.len()..]);
