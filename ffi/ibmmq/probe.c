@@ -1,219 +1,335 @@
-// Finds out what a queue manager does where IBM's documentation leaves room. check.sh runs it.
+// Asks a queue manager one of the questions that IBM's documentation leaves open.
 //
-// With -DPROBE_EXIT it is an API exit, which notes each thing that it sees in the file that Data=
-// names. Without, it is the program that makes the calls and reads those notes:
+//   probe QUEUE_MANAGER QUESTION NOTES
 //
-//   probe QUEUE_MANAGER QUEUE NOTES
-//
-// It names fields by their offsets on Linux x86-64, so that it builds without IBM's headers.
+// The queue manager has the queue PROBE, and loads probe-exit.c with Data=NOTES. The answer is
+// "n/a" if the call never came to the point that the question is about.
 
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "calls.h"
 
-#define LONG(structure, offset) (*(int32_t *)((char *)(structure) + (offset)))
-#define POINTER(structure, offset) (*(void **)((char *)(structure) + (offset)))
-#define AT(structure, offset) ((char *)(structure) + (offset))
+enum { UNSEEN = -1, ASCII = 819, EBCDIC = 500, SMALL_ROOM = 64 };
 
-enum { GMO_OPTIONS = 8, GMO_WAIT = 12, GMO_MATCH = 72, GMO_TOKEN = 80, MD_CCSID = 28, MD_FORMAT = 32 };
-enum { SYNCPOINT = 2, BROWSE_FIRST = 16, ACCEPT_TRUNCATED = 64, CONVERT = 16384, BY_TOKEN = 32 };
-enum { MARK = 1 << 20, UNMARKED = 1 << 24, TRUNCATED_FAILED = 2080 };
-// The program asks the exit for something by the wait interval of a get that does not wait.
-enum { PLEASE_SKIP = 7001, PLEASE_SWAP, PLEASE_GET_BY_TOKEN };
+static const char *notes_path;
+static Long queue;
 
-typedef void Get(int32_t, int32_t, void *, void *, int32_t, void *, int32_t *, int32_t *, int32_t *);
+// Tells the exit what to do from now on, and clears its notes.
+static void wish(const char *word) {
+  FILE *notes = fopen(notes_path, "w");
+  if (!notes || fprintf(notes, "%s\n", word) < 0 || fclose(notes) != 0) {
+    answer("error", 0);
+  }
+}
 
-#ifdef PROBE_EXIT
-
-static void note(void *axp, const char *text) {
-  char path[33] = "";
-  sscanf(AT(axp, 48), "%32s", path);
-  FILE *notes = fopen(path, "a");
+// The last value that the exit has noted under a key.
+static Long noted(const char *key) {
+  char line[64], found[32];
+  int value, last = UNSEEN;
+  FILE *notes = fopen(notes_path, "r");
+  while (notes && fgets(line, sizeof line, notes)) {
+    last = sscanf(line, "%31s %d", found, &value) == 2 && strcmp(found, key) == 0 ? value : last;
+  }
   if (notes) {
-    fprintf(notes, "%s\n", text);
     fclose(notes);
   }
+  return last;
 }
 
-static void on_get(void *axp, void *axc, int32_t *hconn, int32_t *hobj, void **md, void **gmo,
-                   int32_t *room, void **buffer, int32_t **length, int32_t *code, int32_t *reason) {
-  static char swapped[64] = "swapped";
-  int32_t wish = LONG(*gmo, GMO_WAIT), is_before = LONG(axp, 12) == 1;
-  (void)axc, (void)room, (void)length;
-  if (LONG(axp, 240) == 11) {
-    note(axp, "conversion exit");
-    *buffer = wish == PLEASE_SWAP ? swapped : *buffer;
-    return;
-  }
-  note(axp, is_before ? "before get" : "after get");
-  if (is_before && wish == PLEASE_SKIP) {
-    LONG(axp, 16) = -2, *code = 2, *reason = 2063;
-  } else if (!is_before && wish == PLEASE_GET_BY_TOKEN && *reason == TRUNCATED_FAILED) {
-    int32_t options[28], size, own_code, own_reason;
-    Get *get;
-    memcpy(options, *gmo, sizeof options);
-    memcpy(&get, AT(POINTER(axp, 232), 128), sizeof get);
-    LONG(options, GMO_MATCH) = BY_TOKEN;
-    get(*hconn, *hobj, *md, options, sizeof swapped - 8, swapped + 8, &size, &own_code, &own_reason);
-    note(axp, own_code == 0 ? "got by token" : "failed by token");
+static void require_seen(const char *key) {
+  if (noted(key) == UNSEEN) {
+    answer("n/a", 0);
   }
 }
 
-static void on_put(void *axp, void *axc, int32_t *hconn, int32_t *hobj, void **md, void **pmo) {
-  char user[32];
-  (void)hconn, (void)hobj;
-  snprintf(user, sizeof user, "user %.12s", AT(axc, 12));
-  note(axp, user);
-  if (memcmp(AT(*md, MD_FORMAT), "MQHRF2", 6) == 0) {
-    note(axp, "in an RFH2");
-  } else if (LONG(*pmo, 4) >= 3 && POINTER(*pmo, 168)) {
-    note(axp, "in a handle");
+static _Noreturn void answer_by_reason(Long why) { answer(why ? "no" : "yes", why); }
+
+static void send(const char *format, int64_t handle, const char *text) {
+  Structure md = descriptor(format, ASCII);
+  put(queue, &md, handle, text);
+  require_success();
+}
+
+// Leaves a message on the queue, and the exit with a wish.
+static void prepare(const char *word) {
+  send("MQSTR", 0, "message");
+  wish(word);
+}
+
+static _Noreturn void answer_route(void) {
+  bool as_get = noted("get") != UNSEEN, as_callback = noted("callback") != UNSEEN;
+  answer(as_get ? as_callback ? "both" : "GET" : as_callback ? "CALLBACK" : "neither", 0);
+}
+
+static void get_route(void) {
+  prepare("watch");
+  get(queue, 0);
+  require_success();
+  answer_route();
+}
+
+static void conversion(const char *format, Long options, Long ccsid, Long room) {
+  send(format, 0, "message");
+  wish("watch");
+  get_with(queue, get_options(options | MQGMO_ACCEPT_TRUNCATED_MSG, NULL), ccsid, room);
+  require_success();
+  answer_whether(noted("conversion") != UNSEEN);
+}
+
+static void convert_needed(void) { conversion("MQSTR", MQGMO_CONVERT, EBCDIC, SMALL_ROOM); }
+static void convert_unasked(void) { conversion("MQSTR", 0, EBCDIC, SMALL_ROOM); }
+static void convert_blank(void) { conversion("", MQGMO_CONVERT, EBCDIC, SMALL_ROOM); }
+static void convert_same(void) { conversion("MQSTR", MQGMO_CONVERT, ASCII, SMALL_ROOM); }
+static void convert_cut(void) { conversion("MQSTR", MQGMO_CONVERT, EBCDIC, 3); }
+static void convert_empty(void) { conversion("MQSTR", MQGMO_CONVERT, EBCDIC, 0); }
+
+static void convert_swap(void) {
+  prepare("swap");
+  Message got = get_with(queue, get_options(MQGMO_CONVERT, NULL), EBCDIC, SMALL_ROOM);
+  require_seen("conversion");
+  // In EBCDIC, "message" starts with this byte.
+  answer(got.reason || got.data[0] == '\x94' ? "no" : "yes", got.reason);
+}
+
+static void put_skipped(void) {
+  Structure md = descriptor("MQSTR", ASCII);
+  wish("skip");
+  put(queue, &md, 0, "message");
+}
+
+static void skip_reason(void) {
+  put_skipped();
+  if (reason != MQRC_SECURITY_ERROR) {
+    answer("no", reason);
+  }
+  answer_whether(get(queue, 0).reason == MQRC_NO_MSG_AVAILABLE);
+}
+
+static void skip_after(void) {
+  put_skipped();
+  answer_whether(noted("after-put") != UNSEEN);
+}
+
+static void before_get(void) {
+  prepare("answer");
+  Message got = get(queue, 0);
+  require_seen("get");
+  answer(holds_text(&got, "message") ? "yes" : "no", got.reason);
+}
+
+// A get under syncpoint with no buffer, whose message the exit then removes.
+static void get_too_long(void) {
+  prepare("take");
+  get_with(queue, get_options(MQGMO_SYNCPOINT, NULL), 0, 0);
+  require_success();
+}
+
+static void after_get(void) {
+  get_too_long();
+  require_seen("get");
+  if (noted("took") == UNSEEN) {
+    answer("no", reason);
+  }
+  answer_by_reason(noted("took"));
+}
+
+static void unit_of_work(void) {
+  get_too_long();
+  if (noted("took") != 0) {
+    answer("n/a", 0);
+  }
+  wish("watch");
+  MQBACK(hconn, &code, &reason);
+  answer_by_reason(get(queue, 0).reason);
+}
+
+static void backout_mark(void) {
+  prepare("watch");
+  get(queue, MQGMO_BROWSE_FIRST | MQGMO_MARK_BROWSE_HANDLE);
+  require_success();
+  get(queue, MQGMO_SYNCPOINT);
+  require_success();
+  MQBACK(hconn, &code, &reason);
+  answer_by_reason(get(queue, MQGMO_BROWSE_FIRST | MQGMO_UNMARKED_BROWSE_MSG).reason);
+}
+
+static void open_selector(void) {
+  send("MQSTR", numbered(1), "one");
+  send("MQSTR", numbered(2), "two");
+  wish("reselect");
+  Message got = get(open_object(queue_named("PROBE", "n = 1"), MQOO_INPUT_SHARED), 0);
+  answer(holds_text(&got, "two") ? "yes" : "no", got.reason);
+}
+
+static bool has_heard(void) { return heard_count > 0; }
+
+static bool is_managed(void) { return noted("managed") > 0 || noted("callback") > 1; }
+
+static void run_consumer(Long limit, bool (*enough)(void)) {
+  Long why = consume(queue, 0, limit, enough);
+  if (why) {
+    answer("error", why);
   }
 }
 
-static void on_callback(void *axp) { note(axp, "callback"); }
-
-void MQStart(void) {}
-
-void ProbeInit(void *axp, void *axc, int32_t *code, int32_t *reason) {
-  typedef void (*Entry)(void);
-  void (*xep)(void *, int32_t, int32_t, Entry, void *, int32_t *, int32_t *);
-  void *table = POINTER(axp, 232);
-  (void)axc;
-  memcpy(&xep, AT(table, 248), sizeof xep);
-  xep(table, 1, 10, (Entry)on_get, NULL, code, reason);
-  xep(table, 2, 10, (Entry)on_get, NULL, code, reason);
-  xep(table, 1, 11, (Entry)on_get, NULL, code, reason);
-  xep(table, 1, 9, (Entry)on_put, NULL, code, reason);
-  xep(table, 1, 21, (Entry)on_callback, NULL, code, reason);
+static void consumer_route(void) {
+  prepare("watch");
+  run_consumer(MQCBD_FULL_MSG_LENGTH, has_heard);
+  answer_route();
 }
 
-#else
-
-void MQCONN(const char *, int32_t *, int32_t *, int32_t *);
-void MQOPEN(int32_t, void *, int32_t, int32_t *, int32_t *, int32_t *);
-void MQPUT(int32_t, int32_t, void *, void *, int32_t, const void *, int32_t *, int32_t *);
-void MQBACK(int32_t, int32_t *, int32_t *);
-void MQDISC(int32_t *, int32_t *, int32_t *);
-void MQCRTMH(int32_t, void *, int64_t *, int32_t *, int32_t *);
-void MQSETMP(int32_t, int64_t, void *, void *, void *, int32_t, int32_t, const void *, int32_t *, int32_t *);
-Get MQGET;
-
-static int32_t hconn, hobj, code, reason;
-static const char *notes_path;
-static char notes[4096], buffer[64];
-
-// A structure of zeros, which is freed when the program ends.
-static void *structure(const char *id, int32_t version) {
-  void *all = calloc(1, 512);
-  memcpy(all, id, 4);
-  LONG(all, 4) = version;
-  return all;
+static void callback_replace(void) {
+  prepare("replace");
+  run_consumer(MQCBD_FULL_MSG_LENGTH, has_heard);
+  require_seen("callback");
+  answer(holds_text(heard, "new") ? "yes" : "no", heard->reason);
 }
 
-static void *descriptor(const char *format, int32_t ccsid) {
-  void *md = structure("MD  ", 2);
-  LONG(md, 12) = 8, LONG(md, 16) = -1, LONG(md, 24) = 546, LONG(md, MD_CCSID) = ccsid;
-  LONG(md, 348) = 1, LONG(md, 360) = -1;
-  memcpy(AT(md, MD_FORMAT), format, 8);
-  return md;
-}
-
-static void take_notes(void) {
-  FILE *file = fopen(notes_path, "r");
-  notes[file ? fread(notes, 1, sizeof notes - 1, file) : 0] = 0;
-  if (file && (file = freopen(notes_path, "w", file))) {
-    fclose(file);
+static void callback_get(void) {
+  prepare("take");
+  run_consumer(0, has_heard);
+  require_seen("callback");
+  if (noted("took") == UNSEEN) {
+    answer("no", noted("callback-reason"));
   }
+  answer_by_reason(noted("took"));
 }
 
-static void put(const char *format, int64_t handle) {
-  void *pmo = structure("PMO ", 3);
-  memcpy(AT(pmo, 168), &handle, sizeof handle);
-  MQPUT(hconn, hobj, descriptor(format, 819), pmo, 7, "message", &code, &reason);
-  take_notes();
+// The exit's MQCB has taken effect if a second call follows, for a message that is too long.
+static void callback_manages(const char *word, Long limit) {
+  prepare(word);
+  send("MQSTR", 0, "second");
+  run_consumer(limit, is_managed);
+  require_seen("callback");
+  bool took_effect = noted("callback") > 1 && noted("callback-reason") == MQRC_TRUNCATED_MSG_FAILED;
+  answer(took_effect ? "yes" : "no", noted("managed"));
 }
 
-static void get(int32_t options, int32_t ccsid, int32_t room, int32_t wish) {
-  void *gmo = structure("GMO ", 4);
-  int32_t length;
-  LONG(gmo, GMO_OPTIONS) = options | 1 << 26, LONG(gmo, GMO_WAIT) = wish;
-  memset(buffer, 0, sizeof buffer);
-  MQGET(hconn, hobj, descriptor("        ", ccsid), gmo, room, buffer, &length, &code, &reason);
-  take_notes();
+static void callback_resume(void) { callback_manages("resume", 0); }
+static void callback_register(void) { callback_manages("register", MQCBD_FULL_MSG_LENGTH); }
+
+static void callback_suppress(void) {
+  prepare("suppress");
+  send("MQSTR", 0, "second");
+  run_consumer(MQCBD_FULL_MSG_LENGTH, has_heard);
+  require_seen("callback");
+  answer(!has_heard() ? "stalls" : holds_text(heard, "second") ? "yes" : "no", heard->reason);
 }
 
-static void say(const char *question, int answer) { printf("%-3s  %s\n", answer ? "yes" : "no", question); }
-
-static void conversion(const char *when, const char *format, int32_t options, int32_t ccsid, int32_t room) {
-  char question[100];
-  put(format, 0);
-  get(options | ACCEPT_TRUNCATED, ccsid, room, 0);
-  snprintf(question, sizeof question, "DATA_CONV_ON_GET runs %s", when);
-  say(question, strstr(notes, "conversion exit") != NULL);
+static void register_move(void) {
+  prepare("move");
+  Long why = consume(queue, MQGMO_BROWSE_NEXT, MQCBD_FULL_MSG_LENGTH, has_heard);
+  if (why) {
+    answer("no", why);
+  } else if (noted("callback") == UNSEEN && noted("get") != UNSEEN) {
+    answer("n/a", 0);
+  }
+  answer(noted("moved") == 1 && has_heard() && !heard->reason ? "yes" : "no", heard->reason);
 }
+
+static void token_in_order(void) {
+  prepare("watch");
+  Message browsed = get(queue, MQGMO_BROWSE_FIRST);
+  require_success();
+  Structure gmo = get_options(MQGMO_LOGICAL_ORDER, AT(&browsed.gmo, GMO_TOKEN));
+  answer_by_reason(get_with(queue, gmo, 0, ROOM).reason);
+}
+
+static void token_of_removal(void) {
+  prepare("watch");
+  Message got = get(queue, 0);
+  require_success();
+  answer_whether(memcmp(AT(&got.gmo, GMO_TOKEN), (char[TOKEN_SIZE]){0}, TOKEN_SIZE) != 0);
+}
+
+static void refused_beside_complete(Long options) {
+  prepare("watch");
+  if (get(queue, MQGMO_COMPLETE_MSG | options).reason == MQRC_OPTIONS_ERROR) {
+    answer("yes", reason);
+  }
+  require_success();
+  answer("no", 0);
+}
+
+static void complete_if_persistent(void) { refused_beside_complete(MQGMO_SYNCPOINT_IF_PERSISTENT); }
+
+static void complete_mark(void) {
+  refused_beside_complete(MQGMO_BROWSE_FIRST | MQGMO_MARK_BROWSE_HANDLE);
+}
+
+static void put_properties(void) {
+  send("MQSTR", numbered(1), "message");
+  answer(noted("rfh2") == 1 ? "RFH2" : noted("handle") == 1 ? "handle" : "neither", 0);
+}
+
+static void fresh_format(void) {
+  Structure options = value_options("IMPO"), pd = structure("PD  ", 1), name = {{0}};
+  char value[SMALL_ROOM] = "";
+  Long type = 0, length;
+  set_text(&name, "Root.MQMD.Format");
+  MQINQMP(hconn, new_handle(), &options, &name, &pd, &type, sizeof value - 1, value, &length, &code,
+          &reason);
+  if (reason == MQRC_PROPERTY_NOT_AVAILABLE) {
+    answer("none", reason);
+  }
+  require_success();
+  answer(value[strspn(value, " ")] ? "a name" : "blank", 0);
+}
+
+static void caller_type(void) {
+  Long type = noted("caller");
+  answer(type == 1 ? "EXTERNAL" : type == 2 ? "INTERNAL" : "other", 0);
+}
+
+static void user_changes(void) {
+  send("MQSTR", 0, "message");
+  answer_whether(noted("user-changed") == 1);
+}
+
+static const Question questions[] = {
+    {"get-route", get_route},
+    {"consumer-route", consumer_route},
+    {"put-properties", put_properties},
+    {"skip-reason", skip_reason},
+    {"skip-after", skip_after},
+    {"before-get", before_get},
+    {"after-get", after_get},
+    {"unit-of-work", unit_of_work},
+    {"open-selector", open_selector},
+    {"backout-mark", backout_mark},
+    {"callback-replace", callback_replace},
+    {"callback-get", callback_get},
+    {"callback-resume", callback_resume},
+    {"callback-register", callback_register},
+    {"callback-suppress", callback_suppress},
+    {"register-move", register_move},
+    {"convert-needed", convert_needed},
+    {"convert-unasked", convert_unasked},
+    {"convert-blank", convert_blank},
+    {"convert-same", convert_same},
+    {"convert-cut", convert_cut},
+    {"convert-empty", convert_empty},
+    {"convert-swap", convert_swap},
+    {"token-in-order", token_in_order},
+    {"token-of-removal", token_of_removal},
+    {"complete-if-persistent", complete_if_persistent},
+    {"complete-mark", complete_mark},
+    {"fresh-format", fresh_format},
+    {"caller-type", caller_type},
+    {"user-changes", user_changes},
+    {NULL, NULL},
+};
 
 int main(int argc, char **argv) {
-  char name[49];
   if (argc != 4) {
+    fputs("usage: probe QUEUE_MANAGER QUESTION NOTES\n", stderr);
     return 2;
   }
   notes_path = argv[3];
-  snprintf(name, sizeof name, "%-48s", argv[1]);
-  MQCONN(name, &hconn, &code, &reason);
-  void *od = structure("OD  ", 1);
-  LONG(od, 8) = 1;
-  snprintf(AT(od, 12), 48, "%s", argv[2]);
-  if (code != 2) {
-    MQOPEN(hconn, od, 2 | 8 | 16, &hobj, &code, &reason);
+  const Question *question = begin(argv[1], questions, argv[2]);
+  wish("watch");
+  queue = open_object(queue_named("PROBE", ""), MQOO_INPUT_SHARED | MQOO_BROWSE | MQOO_OUTPUT);
+  if (noted("caller") == UNSEEN) {
+    answer("no exit", 0);
   }
-  if (code == 2) {
-    printf("cannot open %s: reason %d\n", argv[2], (int)reason);
-    return 1;
-  }
-
-  conversion("for a message that needs converting", "MQSTR   ", CONVERT, 500, 64);
-  conversion("without MQGMO_CONVERT", "MQSTR   ", 0, 500, 64);
-  conversion("on a blank Format", "        ", CONVERT, 500, 64);
-  conversion("when the character sets agree", "MQSTR   ", CONVERT, 819, 64);
-  conversion("on a truncated message", "MQSTR   ", CONVERT, 500, 3);
-  conversion("on an empty buffer", "MQSTR   ", CONVERT, 500, 0);
-  put("MQSTR   ", 0);
-  get(CONVERT, 500, 64, PLEASE_SWAP);
-  // In EBCDIC, "message" starts with this byte.
-  say("it may point the call at another buffer", buffer[0] != '\x94');
-  say("a get reaches the exit as GET", strstr(notes, "before get") != NULL);
-  say("a get reaches the exit as CALLBACK", strstr(notes, "callback") != NULL);
-  get(0, 0, 64, PLEASE_SKIP);
-  say("SKIP_FUNCTION keeps the exit's reason (mqseal needs this)", reason == 2063);
-  say("the after exit follows SKIP_FUNCTION", strstr(notes, "after get") != NULL);
-
-  put("MQSTR   ", 0);
-  get(SYNCPOINT, 0, 0, PLEASE_GET_BY_TOKEN);
-  say("an after exit can get by the token that 2080 gave (mqseal needs this)", strstr(notes, "got by token") != NULL);
-  MQBACK(hconn, &code, &reason);
-  get(BROWSE_FIRST | MARK, 0, 64, 0);
-  say("that get was in the caller's unit of work (mqseal needs this)", reason == 0);
-  get(SYNCPOINT, 0, 64, 0);
-  MQBACK(hconn, &code, &reason);
-  get(BROWSE_FIRST | UNMARKED, 0, 64, 0);
-  say("a backout clears a browse mark (mqseal needs this for JMSRedelivered)", reason == 0);
-  get(0, 0, 64, 0);
-
-  int64_t handle;
-  void *options = structure("SMPO", 1), *property = structure("PD  ", 1), *text = calloc(1, 24);
-  LONG(options, 12) = 546, LONG(options, 16) = -3, LONG(property, 12) = 1, LONG(property, 20) = 22;
-  POINTER(text, 0) = "name", LONG(text, 16) = 4, LONG(text, 20) = -3;
-  MQCRTMH(hconn, structure("CMHO", 1), &handle, &code, &reason);
-  MQSETMP(hconn, handle, options, text, property, 1024, 5, "value", &code, &reason);
-  put("MQSTR   ", handle);
-  say("a handle's properties reach the exit in a handle", strstr(notes, "in a handle") != NULL);
-  say("a handle's properties reach the exit in an RFH2", strstr(notes, "in an RFH2") != NULL);
-  printf("     MQAXC.UserId is %.12s\n", strstr(notes, "user ") ? strstr(notes, "user ") + 5 : "not seen");
-  get(0, 0, 64, 0);
-  MQDISC(&hconn, &code, &reason);
-  return 0;
+  drain(queue);
+  question->ask();
 }
-
-#endif
