@@ -52,13 +52,14 @@ pub fn needs_version_2(md: &MQMD) -> bool {
         != ([0; 24], 1, 0, 0, -1)
 }
 
-enum Field<'a> {
+pub(crate) enum Field<'a> {
     Int(&'a mut i32),
     Chars(&'a mut [libmqm_sys::MQCHAR]),
     Bytes(&'a mut [u8]),
 }
 
-fn visit(md: &mut MQMD, each: &mut dyn FnMut(Field<'_>)) {
+/// Calls `each` for every field, in the structure's order.
+pub(crate) fn visit(md: &mut MQMD, each: &mut dyn FnMut(Field<'_>)) {
     use Field::{Bytes, Chars, Int};
     let fields = [
         Chars(&mut md.StrucId),

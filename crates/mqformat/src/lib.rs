@@ -13,6 +13,7 @@ pub mod defaults;
 pub mod descriptor;
 pub mod field;
 mod folder;
+pub mod in_handle;
 pub mod lookup;
 pub mod options;
 pub mod properties;

@@ -85,7 +85,8 @@ fn clash(mut options: Bits, by: Getter) -> bool {
         || browses && options.any(SYNCPOINT & !mq::MQGMO_NO_SYNCPOINT)
         || options.all(mq::MQGMO_SYNCPOINT_IF_PERSISTENT | mq::MQGMO_COMPLETE_MSG)
         || !browses && options.any(mq::MQGMO_LOCK | MARKS | unmarked)
-        || options.any(mq::MQGMO_UNLOCK) && options.any(!(mq::MQGMO_UNLOCK | mq::MQGMO_NO_SYNCPOINT))
+        || options.any(mq::MQGMO_UNLOCK)
+            && options.any(!(mq::MQGMO_UNLOCK | mq::MQGMO_NO_SYNCPOINT))
         || options.any(mq::MQGMO_MARK_SKIP_BACKOUT) && !options.any(mq::MQGMO_SYNCPOINT)
         || options.all(mq::MQGMO_WAIT | mq::MQGMO_SET_SIGNAL)
         || options.any(MARKS | unmarked) && options.any(beside_no_mark)
@@ -106,7 +107,8 @@ pub fn check_open(options: i32) -> Result<(), Reason> {
         | mq::MQOO_NO_MULTICAST;
     let clash = !options.any(access)
         || options.several(INPUT)
-        || options.several(mq::MQOO_BIND_ON_OPEN | mq::MQOO_BIND_NOT_FIXED | mq::MQOO_BIND_ON_GROUP)
+        || options
+            .several(mq::MQOO_BIND_ON_OPEN | mq::MQOO_BIND_NOT_FIXED | mq::MQOO_BIND_ON_GROUP)
         || options.several(mq::MQOO_READ_AHEAD | mq::MQOO_NO_READ_AHEAD)
         || options.any(mq::MQOO_SAVE_ALL_CONTEXT) && !options.any(INPUT)
         || options.any(for_output) && !options.any(mq::MQOO_OUTPUT)

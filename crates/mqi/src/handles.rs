@@ -1,8 +1,8 @@
 //! Message handles and the properties in them.
 
-use libmqm_sys::{self as mq, MQIMPO};
+use libmqm_sys::{self as mq, MQIMPO, MQMD, MQPMO};
 use mqseal_mqformat::properties::MAX_NAME;
-use mqseal_mqformat::{Attributes, MqProperty, codepage, defaults, lookup};
+use mqseal_mqformat::{Attributes, MqProperty, codepage, defaults, in_handle, lookup};
 use mqseal_property::Value;
 
 use crate::calls::call;
@@ -28,13 +28,36 @@ impl Mqi {
 
     /// Every property in a handle, under its stored name.
     pub fn properties(self, hmsg: Hmsg) -> Result<Vec<MqProperty>, Reason> {
+        self.named(hmsg, "%")
+    }
+
+    /// The descriptor that MQ composes for a put which leaves it to its message handles.
+    pub fn composed_descriptor(self, pmo: &MQPMO) -> Result<MQMD, Reason> {
+        let fields = |hmsg| {
+            let names = in_handle::names().filter(|_| hmsg != mq::MQHM_NONE);
+            let each = names.map(|name| self.named(hmsg, &name));
+            each.collect::<Result<Vec<_>, _>>().map(|all| all.concat())
+        };
+        in_handle::compose(pmo.Action, &fields(pmo.OriginalMsgHandle)?, &fields(pmo.NewMsgHandle)?)
+    }
+
+    /// Makes a handle describe a message, as far as MQ lets a program set each field.
+    pub fn set_descriptor(self, hmsg: Hmsg, md: &MQMD) {
+        for field in in_handle::properties(md) {
+            let _ = self.set_property(hmsg, &field);
+        }
+    }
+
+    /// The properties with a name, which may end in `%`.
+    fn named(self, hmsg: Hmsg, pattern: &str) -> Result<Vec<MqProperty>, Reason> {
         let (mut name, mut value) = (vec![0; MAX_NAME], vec![0u8; 256]);
         let (mut all, mut step) = (Vec::new(), mq::MQIMPO_INQ_FIRST);
         loop {
             let mut impo =
                 MQIMPO { Options: step, ReturnedName: raw::output(&mut name), ..defaults::IMPO };
             let (mut pd, mut kind, mut length) = (defaults::PD, mq::MQTYPE_AS_SET, 0);
-            let (any, room, out) = (raw::input("%"), value.len() as i32, value.as_mut_ptr().cast());
+            let (any, room, out) =
+                (raw::input(pattern), value.len() as i32, value.as_mut_ptr().cast());
             // SAFETY: `name` and `value` outlive the call, and have the lengths given.
             let status = self.as_owner(|hconn| unsafe {
                 call!(
@@ -68,6 +91,10 @@ impl Mqi {
                 value: value_of(kind, impo.ReturnedCCSID, bytes)?,
                 attributes: Attributes::of(&pd),
             });
+            if !pattern.ends_with('%') {
+                all[0].name = pattern.into();
+                return Ok(all);
+            }
             step = mq::MQIMPO_INQ_NEXT;
         }
     }

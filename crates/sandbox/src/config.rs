@@ -24,6 +24,18 @@ pub struct Config {
     pub exit: Option<Stanza>,
     /// How it behaves where IBM's documentation leaves room.
     pub switches: Switches,
+    /// What it denies an exit, of the things that IBM neither promises nor rules out.
+    pub turns_down: TurnsDown,
+}
+
+/// Things that an exit cannot do without. It must fail clearly, and lose nothing.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TurnsDown {
+    /// MQCB fails with 2019 if its before exit changes the object handle.
+    pub moved_consumers: bool,
+    /// A CALLBACK exit's own calls on the connection fail with 2500.
+    pub calls_in_callback_exits: bool,
 }
 
 /// An `ApiExitLocal` stanza.
@@ -78,6 +90,12 @@ switches! {
     user_adopted_late,
     /// A callback is made even if the before exit suppresses it.
     callback_cannot_be_suppressed,
+    /// A client's MQGET reaches the exit as MQCB and a callback.
+    client_gets_arrive_as_callbacks,
+    /// A match by token fails with 2247 under MQGMO_LOGICAL_ORDER.
+    token_refused_in_logical_order,
+    /// A removal outside a unit of work returns no token.
+    removal_returns_no_token,
 }
 
 /// A queue's or a topic object's definition.
@@ -96,6 +114,8 @@ pub struct Queue {
     pub max_depth: usize,
     /// BOQNAME.
     pub backout_queue: String,
+    /// STREAMQ, which gets a copy of each message if it can.
+    pub stream_queue: String,
     /// The `MQOO_*` options for which nobody has authority.
     pub denied: i32,
 }
@@ -131,6 +151,8 @@ pub struct Login {
     pub environment: i32,
     /// Connect as if the queue manager had no exit, to see and plant stored messages.
     pub bypass_exit: bool,
+    /// It is one of the queue manager's own processes, as MQAXP.APICallerType says.
+    pub internal: bool,
 }
 
 impl Default for Config {
@@ -143,6 +165,7 @@ impl Default for Config {
             sync: true,
             exit: None,
             switches: Switches::default(),
+            turns_down: TurnsDown::default(),
         }
     }
 }
@@ -156,6 +179,7 @@ impl Default for Queue {
             max_length: LARGEST_MESSAGE,
             max_depth: 999_999_999,
             backout_queue: String::new(),
+            stream_queue: String::new(),
             denied: 0,
         }
     }
@@ -182,7 +206,12 @@ impl Queue {
 impl Login {
     /// An application in bindings mode.
     pub fn application(user: &str) -> Self {
-        Self { user: user.into(), environment: mq::exits::MQXE_OTHER, bypass_exit: false }
+        Self { user: user.into(), environment: mq::exits::MQXE_OTHER, ..Self::default() }
+    }
+
+    /// One of the queue manager's own processes.
+    pub fn internal() -> Self {
+        Self { internal: true, ..Self::application("mqm") }
     }
 
     /// A client, served by a server-connection channel.

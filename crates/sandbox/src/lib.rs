@@ -5,6 +5,7 @@
 
 #![deny(unsafe_code)]
 
+mod authority;
 pub mod channel;
 mod client;
 mod config;
@@ -14,7 +15,8 @@ mod manager;
 mod session;
 mod store;
 
+pub use authority::{Grant, Profile};
 pub use client::{Client, Received};
-pub use config::{Config, Login, Queue, QueueKind, Stanza, Switches};
+pub use config::{Config, Login, Queue, QueueKind, Stanza, Switches, TurnsDown};
 pub use manager::QueueManager;
 pub use store::LOG_FILE;

@@ -1,5 +1,6 @@
 //! One queue manager: its settings, its store and its exit.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::face::{ConversionExit, InitExit};
 use crate::store::{Change, Store};
-use crate::{Client, Config, Login, Queue};
+use crate::{Client, Config, Grant, Login, Queue};
 
 const CONFIG_FILE: &str = "qm.json";
 
@@ -22,6 +23,7 @@ pub(crate) struct Shared {
     pub config: Config,
     pub store: Store,
     pub reads: AtomicUsize,
+    pub exit_failures: Mutex<BTreeSet<Reason>>,
     pub linked_exit: Mutex<Option<InitExit>>,
     pub conversion_exit: Mutex<Option<ConversionExit>>,
 }
@@ -48,8 +50,14 @@ impl QueueManager {
     }
 
     fn new(config: Config, store: Store) -> Self {
-        let (linked_exit, conversion_exit) = (Mutex::default(), Mutex::default());
-        Self(Arc::new(Shared { config, store, reads: 0.into(), linked_exit, conversion_exit }))
+        Self(Arc::new(Shared {
+            config,
+            store,
+            reads: 0.into(),
+            exit_failures: Mutex::default(),
+            linked_exit: Mutex::default(),
+            conversion_exit: Mutex::default(),
+        }))
     }
 
     /// Its settings.
@@ -70,6 +78,17 @@ impl QueueManager {
     /// Defines a queue, or alters one and keeps its messages.
     pub fn define(&self, queue: Queue) -> Result<(), Reason> {
         self.0.store.begin()?.change(Change::Define { queue, owner: None })
+    }
+
+    /// Adds to a user's authorities.
+    pub fn grant(&self, grant: Grant) -> Result<(), Reason> {
+        let mut store = self.0.store.begin()?;
+        if store.grants.contains(&grant) { Ok(()) } else { store.change(Change::Grant { grant }) }
+    }
+
+    /// The reasons for which the exit's own calls have failed in this process.
+    pub fn exit_failures(&self) -> BTreeSet<Reason> {
+        self.0.exit_failures.lock().clone()
     }
 
     /// A queue's definition.

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use libmqm_sys::exits as x;
 use libmqm_sys::{self as mq, MQCBC, MQCBD, MQCTLO, MQGMO, MQMD};
 use mqseal_mqformat::defaults;
+use mqseal_mqformat::options::Getter;
 use mqseal_mqi::{Hobj, Mqi, Reason, Status, raw};
 
 use super::connection::{Connection, with};
-use super::exit::{Exit, enter};
+use super::exit::enter;
 use super::get::{Arguments, POLL, get};
 use super::{Long, answer};
 
@@ -21,6 +22,8 @@ type Callback = unsafe extern "C" fn(i32, *mut MQMD, *mut MQGMO, *mut c_void, *m
 pub(super) struct Consumers {
     all: BTreeMap<Hobj, Registration>,
     started: bool,
+    /// How many callbacks are under way. They hold the connection, so they are this thread's.
+    calling: usize,
     area: usize,
 }
 
@@ -37,6 +40,30 @@ struct Registration {
 // SAFETY: the pointers are the application's, and are only handed back to it.
 unsafe impl Send for Registration {}
 
+impl Consumers {
+    pub fn shut_out_this_call(&self) -> bool {
+        self.started && self.calling == 0
+    }
+
+    pub fn check_disconnect(&self) -> Result<(), Reason> {
+        if self.calling > 0 { Err(mq::MQRC_CALL_IN_PROGRESS) } else { Ok(()) }
+    }
+
+    /// The handle that has the consumer with this CallbackArea.
+    pub fn find(&self, area: *mut c_void) -> Option<Hobj> {
+        self.all.iter().find(|(_, it)| it.cbd.CallbackArea == area).map(|(hobj, _)| *hobj)
+    }
+
+    /// Drops the consumer with this CallbackArea, wherever an exit has left it.
+    pub fn forget(&mut self, area: *mut c_void) {
+        self.all.retain(|_, it| it.cbd.CallbackArea != area);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+}
+
 /// MQCB. Event handlers are accepted, and the sandbox has no event to give them.
 pub unsafe extern "C" fn MQCB(
     hconn: i32,
@@ -51,16 +78,18 @@ pub unsafe extern "C" fn MQCB(
     // SAFETY: by the verb's contract, which an exit keeps for the pointers that it changes.
     unsafe {
         let status = with(hconn, |connection| {
-            Exit::around(
-                connection.exit(),
+            connection.around(
                 x::MQXF_CB,
                 &mut (hconn, operation, cbd, hobj, md, gmo),
                 |point, (hconn, operation, cbd, hobj, md, gmo), code, reason| {
                     enter!(point, hconn, operation, cbd, hobj, md, gmo, code, reason);
                 },
-                |&mut (_, operation, cbd, hobj, md, gmo)| {
+                |&mut (_, operation, cbd, moved, md, gmo)| {
+                    if moved != hobj && connection.manager.config().turns_down.moved_consumers {
+                        return Status::failed(mq::MQRC_HOBJ_ERROR);
+                    }
                     let given = (raw::read(cbd), raw::read(md), raw::read(gmo));
-                    manage(connection, hconn, operation, hobj, given).into()
+                    manage(connection, hconn, operation, moved, given).into()
                 },
             )
         });
@@ -79,10 +108,15 @@ fn manage(
         return Ok(());
     }
     if operation & mq::MQOP_REGISTER != 0 {
-        let cbd = cbd.filter(|cbd| !cbd.CallbackFunction.is_null()).ok_or(mq::MQRC_CBD_ERROR)?;
-        let (md, gmo) = (md.unwrap_or(defaults::MD), gmo.ok_or(mq::MQRC_GMO_ERROR)?);
-        connection.session.borrow().check_get(hobj, gmo.Options)?;
-        let new = Registration { cbd, md, gmo, suspended: false, called: Instant::now() };
+        let checked = || {
+            let cbd = cbd.filter(|it| !it.CallbackFunction.is_null()).ok_or(mq::MQRC_CBD_ERROR)?;
+            let gmo = gmo.ok_or(mq::MQRC_GMO_ERROR)?;
+            connection.session.borrow().check_get(hobj, (md.as_ref(), &gmo), Getter::Consumer)?;
+            // A consumer is given the latest MQGMO, whose ReturnedLength says what is in its buffer.
+            let (md, gmo) = (md.unwrap_or(defaults::MD), MQGMO { Version: 4, ..gmo });
+            Ok(Registration { cbd, md, gmo, suspended: false, called: Instant::now() })
+        };
+        let new = checked().inspect_err(|_: &Reason| deregister(connection, hconn, hobj))?;
         connection.consumers.borrow_mut().all.insert(hobj, new);
         notify(connection, hconn, hobj, &new, mq::MQCBDO_REGISTER_CALL, mq::MQCBCT_REGISTER_CALL);
     }
@@ -166,7 +200,7 @@ fn round(connection: &Connection, hconn: i32) -> usize {
 }
 
 /// Gets a message for one consumer, and calls it.
-fn offer(connection: &Connection, hconn: i32, hobj: Hobj) -> bool {
+pub(super) fn offer(connection: &Connection, hconn: i32, hobj: Hobj) -> bool {
     let consumer = connection.consumers.borrow().all.get(&hobj).copied();
     let Some(consumer) = consumer.filter(|consumer| !consumer.suspended) else { return false };
     let limit = usize::try_from(consumer.cbd.MaxMsgLength).ok();
@@ -174,6 +208,9 @@ fn offer(connection: &Connection, hconn: i32, hobj: Hobj) -> bool {
     let (mut md, mut gmo, status) = loop {
         let (mut md, mut gmo) = (consumer.md, consumer.gmo);
         gmo.Options &= !mq::MQGMO_WAIT;
+        if gmo.Options & mq::MQGMO_BROWSE_FIRST != 0 {
+            gmo.Options &= !mq::MQGMO_BROWSE_NEXT;
+        }
         if limit.is_none() {
             gmo.Options &= !mq::MQGMO_ACCEPT_TRUNCATED_MSG;
         }
@@ -195,6 +232,12 @@ fn offer(connection: &Connection, hconn: i32, hobj: Hobj) -> bool {
         // Conversion may triple it.
         buffer.resize(length as usize * 3, 0);
     };
+    gmo.Options = consumer.gmo.Options;
+    if let Some(consumer) = connection.consumers.borrow_mut().all.get_mut(&hobj)
+        && consumer.gmo.Options & mq::MQGMO_BROWSE_NEXT != 0
+    {
+        consumer.gmo.Options &= !mq::MQGMO_BROWSE_FIRST;
+    }
     let empty = status.reason == mq::MQRC_NO_MSG_AVAILABLE;
     let patience = u64::try_from(consumer.gmo.WaitInterval).map(Duration::from_millis);
     let waits = consumer.gmo.Options & mq::MQGMO_WAIT != 0;
@@ -257,6 +300,7 @@ fn call(
     cbc.ConnectionArea = connection.consumers.borrow().area as *mut c_void;
     let mut cbc = std::ptr::from_mut(cbc);
     let insists = connection.manager.config().switches.callback_cannot_be_suppressed;
+    connection.consumers.borrow_mut().calling += 1;
     // SAFETY: these are MQ_CALLBACK_EXIT's parameters, and MQ_CALLBACK's, which is what the
     // application registered.
     unsafe {
@@ -275,42 +319,5 @@ fn call(
         }
         let _ = exit!(x::MQXR_AFTER);
     }
-}
-
-/// A Rust function as a consumer. It is given the context, and the message if there is one.
-pub type Consumer = dyn FnMut(&MQCBC, Option<(MQMD, MQGMO, &[u8])>) + Send;
-
-/// Registers `consumer`, which is never freed, with a buffer of `limit` bytes or -1.
-pub fn consume(
-    mqi: Mqi,
-    hobj: Hobj,
-    (md, gmo, limit): (MQMD, MQGMO, i32),
-    consumer: Box<Consumer>,
-) -> Result<(), Reason> {
-    unsafe extern "C" fn call(
-        _: i32,
-        md: *mut MQMD,
-        gmo: *mut MQGMO,
-        data: *mut c_void,
-        cbc: *mut MQCBC,
-    ) {
-        // SAFETY: these are MQ_CALLBACK's arguments, and the area is the box leaked below, which
-        // only its connection's turn uses.
-        unsafe {
-            let Some(cbc) = raw::read(cbc) else { return };
-            let message = raw::read(md).zip(raw::read(gmo)).map(|(md, gmo)| {
-                let length = cbc.DataLength.min(cbc.BufferLength).min(gmo.ReturnedLength.max(0));
-                (md, gmo, raw::bytes(data, length).unwrap_or_default())
-            });
-            (*cbc.CallbackArea.cast::<Box<Consumer>>())(&cbc, message);
-        }
-    }
-    let cbd = MQCBD {
-        CallbackFunction: call as *mut c_void,
-        CallbackArea: Box::into_raw(Box::new(consumer)).cast(),
-        MaxMsgLength: limit,
-        ..defaults::CBD
-    };
-    // SAFETY: the function is an MQ_CALLBACK, and its area lives for ever.
-    unsafe { mqi.callback(mq::MQOP_REGISTER, &cbd, hobj, md, &gmo) }
+    connection.consumers.borrow_mut().calling -= 1;
 }

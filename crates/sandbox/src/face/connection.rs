@@ -13,7 +13,8 @@ use mqseal_mqi::{Mqi, Reason, Status, raw};
 use parking_lot::{Mutex, ReentrantMutex, RwLock};
 
 use super::callbacks::Consumers;
-use super::exit::{Exit, enter};
+use super::exit::{Exit, Point, enter};
+use super::remote::Remote;
 use super::{Long, answer, table};
 use crate::session::Session;
 use crate::{Login, QueueManager};
@@ -28,6 +29,8 @@ pub(super) struct Connection {
     /// Never borrowed while an exit or a callback runs.
     pub session: RefCell<Session>,
     pub consumers: RefCell<Consumers>,
+    /// For a client, what its own library keeps.
+    pub remote: Option<RefCell<Remote>>,
     exit: Option<Exit>,
 }
 
@@ -36,12 +39,52 @@ impl Connection {
     pub fn exit(&self) -> Option<&Exit> {
         self.exit.as_ref().filter(|exit| !exit.is_running())
     }
+
+    /// Whether this call is the exit's own.
+    pub fn is_in_exit(&self) -> bool {
+        self.exit.as_ref().is_some_and(Exit::is_running)
+    }
+
+    /// Once consumers are started, only they may use the connection.
+    pub fn admit(&self) -> Result<(), Reason> {
+        let in_callback_exit = self.exit.as_ref().is_some_and(|exit| exit.is_in(x::MQXF_CALLBACK));
+        let turned_down =
+            in_callback_exit && self.manager.config().turns_down.calls_in_callback_exits;
+        let busy = turned_down || self.consumers.borrow().shut_out_this_call();
+        if busy { Err(mq::MQRC_HCONN_ASYNC_ACTIVE) } else { Ok(()) }
+    }
+
+    /// [`Exit::around`], for a call that must be [admitted](Self::admit).
+    pub fn around<P>(
+        &self,
+        function: i32,
+        parameters: &mut P,
+        enter: impl Fn(Point, &mut P, Long, Long),
+        call: impl FnOnce(&mut P) -> Status,
+    ) -> Status {
+        let call = |given: &mut P| self.admit().map_or_else(Status::failed, |()| call(given));
+        Exit::around(self.exit(), function, parameters, enter, call)
+    }
 }
 
 /// Runs a verb on its connection.
 pub(super) fn with<T: Into<Status>>(hconn: i32, verb: impl FnOnce(&Connection) -> T) -> Status {
-    let shared = CONNECTIONS.read().get(&hconn).cloned();
-    shared.map_or(Status::failed(mq::MQRC_HCONN_ERROR), |shared| verb(&shared.lock()).into())
+    let Some(shared) = CONNECTIONS.read().get(&hconn).cloned() else {
+        return Status::failed(mq::MQRC_HCONN_ERROR);
+    };
+    let connection = shared.lock();
+    let status = verb(&connection).into();
+    if status.code == mq::MQCC_FAILED && connection.is_in_exit() {
+        connection.manager.0.exit_failures.lock().insert(status.reason);
+    }
+    status
+}
+
+/// Makes `calls` as another exit in the chain would: on this connection, and unseen by its exit.
+pub fn unseen<T>(mqi: Mqi, calls: impl FnOnce() -> T) -> Option<T> {
+    let shared = CONNECTIONS.read().get(&mqi.hconn).cloned()?;
+    let connection = shared.lock();
+    Some(connection.exit()?.while_running(x::MQXF_CONN, calls))
 }
 
 pub(crate) fn connect(manager: &QueueManager, login: &Login) -> Result<Mqi, Reason> {
@@ -51,7 +94,8 @@ pub(crate) fn connect(manager: &QueueManager, login: &Login) -> Result<Mqi, Reas
         manager: manager.clone(),
         session: Session::new(manager, hconn, &login.user)?.into(),
         consumers: RefCell::default(),
-        exit: Exit::load(manager, login)?,
+        remote: (login.environment == x::MQXE_MCA_SVRCONN).then(RefCell::default),
+        exit: Exit::load(manager, login, hconn)?,
     };
     CONNECTIONS.write().insert(hconn, Arc::new(ReentrantMutex::new(connection)));
     // SAFETY: the table is static, and holds this crate's verbs.
@@ -60,6 +104,10 @@ pub(crate) fn connect(manager: &QueueManager, login: &Login) -> Result<Mqi, Reas
 
 pub(crate) fn disconnect(mut hconn: i32) -> Status {
     let id = hconn;
+    let refused = with(id, |connection| connection.consumers.borrow().check_disconnect());
+    if refused != Status::OK {
+        return refused;
+    }
     let status = with(id, |connection| {
         // SAFETY: these are MQ_DISC_EXIT's parameters.
         let enter = |point, hconn: &mut Long, code: Long, reason: Long| unsafe {
@@ -126,21 +174,24 @@ pub unsafe extern "C" fn MQCONNX(
 pub unsafe extern "C" fn MQDISC(hconn: Long, code: Long, reason: Long) {
     // SAFETY: by the verb's contract.
     unsafe {
-        answer(disconnect(raw::load(hconn).unwrap_or(mq::MQHC_UNUSABLE_HCONN)), code, reason);
-        raw::store(hconn, mq::MQHC_UNUSABLE_HCONN);
+        let status = disconnect(raw::load(hconn).unwrap_or(mq::MQHC_UNUSABLE_HCONN));
+        answer(status, code, reason);
+        if status.reason != mq::MQRC_CALL_IN_PROGRESS {
+            raw::store(hconn, mq::MQHC_UNUSABLE_HCONN);
+        }
     }
 }
 
 /// MQCMIT.
 pub unsafe extern "C" fn MQCMIT(hconn: i32, code: Long, reason: Long) {
-    let status = with(hconn, |connection| connection.session.borrow_mut().commit());
+    let status = with(hconn, |it| it.admit().and_then(|()| it.session.borrow_mut().commit()));
     // SAFETY: by the verb's contract.
     unsafe { answer(status, code, reason) }
 }
 
 /// MQBACK.
 pub unsafe extern "C" fn MQBACK(hconn: i32, code: Long, reason: Long) {
-    let status = with(hconn, |connection| connection.session.borrow_mut().back_out());
+    let status = with(hconn, |it| it.admit().and_then(|()| it.session.borrow_mut().back_out()));
     // SAFETY: by the verb's contract.
     unsafe { answer(status, code, reason) }
 }

@@ -8,15 +8,20 @@ use libloading::Library;
 use libmqm_sys::exits::{self as x, MQAXC, MQAXP, MQIEP, MQXEPO};
 use libmqm_sys::{self as mq};
 use mqseal_mqformat::field;
-use mqseal_mqi::{Reason, Status};
+use mqseal_mqi::{Hmsg, Reason, Status, raw};
 
-use super::{InitExit, Long, answer, table};
+use super::{InitExit, Long, answer, handles, table};
 use crate::{Login, QueueManager, Switches};
 
 const FUNCTIONS: usize = 64;
 
-/// An exit's registered functions, by reason and function.
-type Points = [[usize; FUNCTIONS]; 4];
+/// What an exit registers.
+struct Points {
+    /// Its functions, by reason and function.
+    all: [[usize; FUNCTIONS]; 4],
+    /// MQXEPO.ExitProperties: the group of properties that only the exit sees.
+    properties: Option<String>,
+}
 
 thread_local! {
     /// The functions being registered by the INIT exit that this thread is running.
@@ -28,8 +33,10 @@ pub(super) struct Exit {
     parameters: UnsafeCell<MQAXP>,
     context: UnsafeCell<MQAXC>,
     points: Box<Points>,
-    /// The exit is running, so its own calls do not enter it again.
-    running: Cell<bool>,
+    /// The function that is running, whose own calls do not enter the exit again.
+    running: Cell<Option<i32>>,
+    /// MQAXP.ExitMsgHandle.
+    handle: Hmsg,
     switches: Switches,
     _long_user: Box<str>,
     _library: Option<Library>,
@@ -56,7 +63,7 @@ pub(super) type Point = (usize, *mut MQAXP, *mut MQAXC);
 
 impl Exit {
     /// Loads the stanza's module and runs its INIT function.
-    pub fn load(manager: &QueueManager, login: &Login) -> Result<Option<Self>, Reason> {
+    pub fn load(manager: &QueueManager, login: &Login, hconn: i32) -> Result<Option<Self>, Reason> {
         let config = manager.config();
         let Some(stanza) = config.exit.as_ref().filter(|_| !login.bypass_exit) else {
             return Ok(None);
@@ -82,7 +89,7 @@ impl Exit {
                 Version: 2,
                 ExitId: x::MQXT_API_EXIT,
                 ExitReason: x::MQXR_CONNECTION,
-                APICallerType: x::MQXACT_EXTERNAL,
+                APICallerType: if login.internal { x::MQXACT_INTERNAL } else { x::MQXACT_EXTERNAL },
                 ExitData: field::padded(stanza.data.trim()),
                 QMgrName: field::padded(&config.name),
                 Hconfig: table(),
@@ -98,8 +105,9 @@ impl Exit {
                 ProcessId: std::process::id() as i32,
                 ..context
             }),
-            points: Box::new([[0; FUNCTIONS]; 4]),
-            running: Cell::new(false),
+            points: Points::none(),
+            running: Cell::new(None),
+            handle: mq::MQHM_NONE,
             switches: config.switches,
             _long_user: login.user.as_str().into(),
             _library: library,
@@ -108,7 +116,7 @@ impl Exit {
             exit.adopt(login);
         }
         let mut status = Status::OK;
-        REGISTERING.set(Some(exit.points.clone()));
+        REGISTERING.set(Some(Points::none()));
         // SAFETY: the arguments are whole structures, as MQ_INIT_EXIT expects.
         unsafe {
             init(exit.parameters.get(), exit.context.get(), &mut status.code, &mut status.reason);
@@ -118,7 +126,16 @@ impl Exit {
             return Err(mq::MQRC_API_EXIT_ERROR);
         }
         exit.adopt(login);
+        if exit.points.properties.is_some() {
+            exit.handle = handles::create(hconn);
+            exit.parameters.get_mut().ExitMsgHandle = exit.handle;
+        }
         Ok(Some(exit))
+    }
+
+    /// How the names of the exit's own properties start, and the handle that carries them.
+    pub fn properties(&self) -> Option<(&str, Hmsg)> {
+        Some((self.points.properties.as_deref()?, self.handle))
     }
 
     fn adopt(&mut self, login: &Login) {
@@ -136,8 +153,8 @@ impl Exit {
 
     /// Runs the function registered for a reason, if there is one, and returns its ExitResponse.
     pub fn run(&self, reason: i32, function: i32, enter: impl FnOnce(Point)) -> i32 {
-        let address = self.points[reason as usize][function as usize];
-        if address == 0 || self.running.replace(true) {
+        let address = self.points.all[reason as usize][function as usize];
+        if address == 0 || self.is_running() {
             return x::MQXCC_OK;
         }
         let parameters = self.parameters.get();
@@ -146,8 +163,7 @@ impl Exit {
             ((*parameters).ExitReason, (*parameters).Function) = (reason, function);
             (*parameters).ExitResponse = x::MQXCC_OK;
         }
-        enter((address, parameters, self.context.get()));
-        self.running.set(false);
+        self.while_running(function, || enter((address, parameters, self.context.get())));
         // SAFETY: as above.
         unsafe { (*parameters).ExitResponse }
     }
@@ -181,7 +197,30 @@ impl Exit {
     }
 
     pub fn is_running(&self) -> bool {
-        self.running.get()
+        self.running.get().is_some()
+    }
+
+    pub fn is_in(&self, function: i32) -> bool {
+        self.running.get() == Some(function)
+    }
+
+    pub fn while_running<T>(&self, function: i32, work: impl FnOnce() -> T) -> T {
+        self.running.set(Some(function));
+        let result = work();
+        self.running.set(None);
+        result
+    }
+}
+
+impl Drop for Exit {
+    fn drop(&mut self) {
+        handles::delete(self.handle);
+    }
+}
+
+impl Points {
+    fn none() -> Box<Self> {
+        Box::new(Self { all: [[0; FUNCTIONS]; 4], properties: None })
     }
 }
 
@@ -190,12 +229,22 @@ pub(super) unsafe extern "C" fn MQXEP(
     reason: i32,
     function: i32,
     entry: *mut c_void,
-    _options: *const MQXEPO,
+    options: *const MQXEPO,
     code: Long,
     why: Long,
 ) {
     let mut points = REGISTERING.take();
-    let slot = points.as_mut().and_then(|all| all.get_mut(reason as usize));
+    // SAFETY: by the verb's contract.
+    let group = unsafe {
+        raw::load(options).and_then(|MQXEPO { mut ExitProperties, .. }| {
+            raw::anchor(options.cast(), &mut ExitProperties);
+            raw::text(&ExitProperties)
+        })
+    };
+    if let Some((points, group)) = points.as_mut().zip(group.filter(|it| !it.is_empty())) {
+        points.properties = Some(group + ".");
+    }
+    let slot = points.as_mut().and_then(|points| points.all.get_mut(reason as usize));
     let slot = slot.and_then(|all| all.get_mut(function as usize));
     let result = slot.map(|slot| *slot = entry as usize).ok_or(mq::MQRC_FUNCTION_ERROR);
     REGISTERING.set(points);

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use libmqm_sys::exits as x;
 use libmqm_sys::{self as mq, MQGMO, MQMD};
+use mqseal_mqformat::options::Getter;
 use mqseal_mqformat::{Shape, codepage, convert, defaults, format};
 use mqseal_mqi::{Hobj, Reason, Status, raw};
 
 use super::connection::{Connection, with};
-use super::exit::{Exit, Point, enter};
-use super::{Long, answer, handles};
-use crate::session::Fetched;
+use super::exit::{Point, enter};
+use super::{Long, answer, handles, remote};
+use crate::session::{Fetched, Getting};
 
 /// How often a waiting get looks again.
 pub(super) const POLL: Duration = Duration::from_millis(2);
@@ -26,6 +27,22 @@ pub(super) struct Arguments {
     pub room: i32,
     pub buffer: *mut c_void,
     pub length: Long,
+}
+
+/// A get's wait for a message.
+pub(super) struct Waiting(Option<Instant>, Duration);
+
+impl Waiting {
+    pub fn of(gmo: &MQGMO) -> Self {
+        let patience = u64::try_from(gmo.WaitInterval).map_or(Duration::MAX, Duration::from_millis);
+        Self((gmo.Options & mq::MQGMO_WAIT != 0).then(Instant::now), patience)
+    }
+
+    /// Sleeps until the next look, unless the time is up.
+    pub fn pause(&self) -> bool {
+        let goes_on = self.0.is_some_and(|started| started.elapsed() < self.1);
+        goes_on.then(|| std::thread::sleep(POLL)).is_some()
+    }
 }
 
 /// MQGET.
@@ -44,8 +61,10 @@ pub unsafe extern "C" fn MQGET(
     // SAFETY: by the verb's contract, which an exit keeps for the pointers that it changes.
     unsafe {
         let status = with(hconn, |connection| {
-            Exit::around(
-                connection.exit(),
+            if let Some(status) = remote::get(connection, arguments) {
+                return status;
+            }
+            connection.around(
                 x::MQXF_GET,
                 &mut arguments,
                 |point, arguments, code, reason| enter_get(point, arguments, code, reason),
@@ -65,32 +84,33 @@ unsafe fn enter_get(point: Point, arguments: &mut Arguments, code: Long, reason:
 /// Everything between the before and after exits.
 pub(super) unsafe fn get(connection: &Connection, given: &mut Arguments) -> Result<Status, Reason> {
     // SAFETY: by the verb's contract.
-    let (mut gmo, asked, buffer) = unsafe {
+    let (mut gmo, own, buffer) = unsafe {
         let gmo = raw::read(given.gmo).ok_or(mq::MQRC_GMO_ERROR)?;
-        let may_be_absent = given.md.is_null() && gmo.MsgHandle != mq::MQHM_NONE;
-        let md = raw::read(given.md).or(may_be_absent.then_some(defaults::MD));
+        let absent = given.md.is_null() && gmo.MsgHandle != mq::MQHM_NONE;
+        let md = raw::read(given.md).map(Some).or(absent.then_some(None));
         (gmo, md.ok_or(mq::MQRC_MD_ERROR)?, raw::bytes_mut(given.buffer, given.room)?)
     };
-    let waits = gmo.Options & mq::MQGMO_WAIT != 0;
     if given.length.is_null() {
         return Err(mq::MQRC_DATA_LENGTH_ERROR);
-    } else if waits && gmo.WaitInterval < mq::MQWI_UNLIMITED {
-        return Err(mq::MQRC_WAIT_INTERVAL_ERROR);
     }
+    connection.session.borrow().check_get(given.hobj, (own.as_ref(), &gmo), Getter::Get)?;
     handles::content(gmo.MsgHandle)?;
-    let patience = u64::try_from(gmo.WaitInterval).map_or(Duration::MAX, Duration::from_millis);
-    let (mut md, started) = (asked, waits.then(Instant::now));
-    let fetched = loop {
-        match connection.session.borrow_mut().fetch(given.hobj, (&mut md, &mut gmo), buffer) {
-            Err(mq::MQRC_NO_MSG_AVAILABLE) if started.is_some_and(|at| at.elapsed() < patience) => {
-            }
-            fetched => break fetched?,
+    if gmo.Options & mq::MQGMO_UNLOCK != 0 {
+        return connection.session.borrow_mut().unlock(given.hobj);
+    }
+    let (asked, exits) = (own.unwrap_or(defaults::MD), connection.exit());
+    let (exit_properties, exits_handle) = exits.and_then(|exit| exit.properties()).unzip();
+    let (mut md, waiting) = (asked, Waiting::of(&gmo));
+    let Fetched { mut status, length, properties, hidden } = loop {
+        let getting = Getting { md: &mut md, gmo: &mut gmo, exit_properties };
+        let fetched = connection.session.borrow_mut().fetch(given.hobj, getting, buffer);
+        if !matches!(fetched, Err(mq::MQRC_NO_MSG_AVAILABLE)) || !waiting.pause() {
+            break fetched?;
         }
-        std::thread::sleep(POLL);
     };
-    let Some(Fetched { mut status, length, properties }) = fetched else { return Ok(Status::OK) };
     handles::replace(gmo.MsgHandle, properties);
-    // SAFETY: by the verb's contract.
+    handles::replace(exits_handle.unwrap_or(mq::MQHM_NONE), hidden);
+    // SAFETY: by the verb's contract. Conversion needs a descriptor, so one is lent to it.
     unsafe {
         raw::write(given.md, &md);
         raw::write(given.gmo, &gmo);
@@ -99,8 +119,13 @@ pub(super) unsafe fn get(connection: &Connection, given: &mut Arguments) -> Resu
         let converts = gmo.Options & mq::MQGMO_CONVERT != 0;
         let goes_on = conversion_exit(connection, given, converts.then_some(wanted), &mut status);
         if converts && goes_on && status.reason != mq::MQRC_TRUNCATED_MSG_FAILED {
-            status = convert(connection, given, wanted)?;
+            let lent = if given.md.is_null() { &raw mut md } else { given.md };
+            let converted = convert(connection, &Arguments { md: lent, ..*given }, wanted)?;
+            if status.reason != mq::MQRC_INCONSISTENT_UOW {
+                status = converted;
+            }
         }
+        handles::describe(gmo.MsgHandle, &raw::read(given.md).unwrap_or(md));
     }
     Ok(status)
 }

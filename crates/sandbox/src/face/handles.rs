@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use libmqm_sys::{self as mq, MQCHARV, MQIMPO, MQPD, MQSMPO};
-use mqseal_mqformat::{Attributes, MqProperty, lookup, properties};
+use libmqm_sys::{self as mq, MQCHARV, MQIMPO, MQMD, MQPD, MQSMPO};
+use mqseal_mqformat::{Attributes, MqProperty, defaults, in_handle, lookup, properties};
 use mqseal_mqi::{Hmsg, Reason, raw, value_bytes, value_of};
 use parking_lot::Mutex;
 
@@ -13,10 +13,15 @@ use super::{Long, answer};
 
 static HANDLES: Mutex<BTreeMap<Hmsg, Handle>> = Mutex::new(BTreeMap::new());
 
+#[derive(Default)]
 struct Handle {
     /// The connection that made it, which may be `MQHC_UNASSOCIATED_HCONN`.
     hconn: i32,
     properties: Vec<MqProperty>,
+    /// The descriptor of the message that was last got or put with it.
+    md: Option<MQMD>,
+    /// The descriptor's fields that were set since.
+    fields: Vec<MqProperty>,
     cursor: Option<usize>,
 }
 
@@ -33,6 +38,36 @@ pub(super) fn replace(hmsg: Hmsg, properties: Vec<MqProperty>) {
         && let Some(handle) = HANDLES.lock().get_mut(&hmsg)
     {
         (handle.properties, handle.cursor) = (properties, None);
+    }
+}
+
+/// The fields of a descriptor that a handle has, of which the later replace the earlier.
+pub(super) fn fields(hmsg: Hmsg) -> Vec<MqProperty> {
+    HANDLES.lock().get(&hmsg).map(Handle::all_fields).unwrap_or_default()
+}
+
+pub(super) fn describe(hmsg: Hmsg, md: &MQMD) {
+    if hmsg != mq::MQHM_NONE
+        && let Some(handle) = HANDLES.lock().get_mut(&hmsg)
+    {
+        (handle.md, handle.fields) = (Some(*md), Vec::new());
+    }
+}
+
+pub(super) fn create(hconn: i32) -> Hmsg {
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    let hmsg = LAST.fetch_add(1, Ordering::Relaxed) + 1;
+    HANDLES.lock().insert(hmsg, Handle { hconn, ..Handle::default() });
+    hmsg
+}
+
+pub(super) fn delete(hmsg: Hmsg) -> bool {
+    HANDLES.lock().remove(&hmsg).is_some()
+}
+
+impl Handle {
+    fn all_fields(&self) -> Vec<MqProperty> {
+        self.md.iter().flat_map(in_handle::properties).chain(self.fields.clone()).collect()
     }
 }
 
@@ -67,12 +102,9 @@ pub unsafe extern "C" fn MQCRTMH(
     code: Long,
     reason: Long,
 ) {
-    static LAST: AtomicI64 = AtomicI64::new(0);
-    let hmsg = LAST.fetch_add(1, Ordering::Relaxed) + 1;
-    HANDLES.lock().insert(hmsg, Handle { hconn, properties: Vec::new(), cursor: None });
     // SAFETY: by the verb's contract.
     unsafe {
-        raw::store(out, hmsg);
+        raw::store(out, create(hconn));
         answer(Ok(()), code, reason);
     }
 }
@@ -87,7 +119,7 @@ pub unsafe extern "C" fn MQDLTMH(
 ) {
     // SAFETY: by the verb's contract.
     unsafe {
-        let removed = raw::load(hmsg).and_then(|hmsg| HANDLES.lock().remove(&hmsg));
+        let removed = raw::load(hmsg).filter(|&hmsg| delete(hmsg));
         raw::store(hmsg, mq::MQHM_UNUSABLE_HMSG);
         answer(removed.map(drop).ok_or(mq::MQRC_HMSG_ERROR), code, reason);
     }
@@ -124,9 +156,14 @@ pub unsafe extern "C" fn MQSETMP(
             if !properties::is_valid_name(&property.name) {
                 return Err(mq::MQRC_PROPERTY_NAME_ERROR);
             }
-            match handle.properties.iter_mut().find(|old| old.name == property.name) {
+            let mut all = &mut handle.properties;
+            if property.name.starts_with(in_handle::PREFIX) {
+                in_handle::set(&mut defaults::MD.clone(), &property)?;
+                all = &mut handle.fields;
+            }
+            match all.iter_mut().find(|old| old.name == property.name) {
                 Some(old) => *old = property,
-                None => handle.properties.push(property),
+                None => all.push(property),
             }
             Ok(())
         });
@@ -162,7 +199,12 @@ pub unsafe extern "C" fn MQINQMP(
                 Some(at) if impo.Options & mq::MQIMPO_INQ_PROP_UNDER_CURSOR != 0 => at,
                 _ => 0,
             };
-            let found = handle.properties.iter().enumerate().skip(from).find(|(_, it)| fits(it));
+            // A wildcard matches none of the descriptor's fields.
+            let fields = name.starts_with(in_handle::PREFIX).then(|| handle.all_fields());
+            let found = match &fields {
+                Some(fields) => fields.iter().enumerate().rfind(|(_, it)| it.name == name),
+                None => handle.properties.iter().enumerate().skip(from).find(|(_, it)| fits(it)),
+            };
             let (at, property) = found.ok_or(mq::MQRC_PROPERTY_NOT_AVAILABLE)?;
             handle.cursor = Some(at);
 

@@ -7,11 +7,13 @@
 
 mod callbacks;
 mod connection;
+mod consumer;
 mod exit;
 mod get;
 mod handles;
 mod objects;
 mod put;
+mod remote;
 
 use std::ffi::c_void;
 use std::mem::transmute;
@@ -21,9 +23,10 @@ use libmqm_sys::exits::{MQAXC, MQAXP, MQIEP};
 use mqseal_mqformat::{Shape, field};
 use mqseal_mqi::{Reason, Status, raw};
 
-pub use callbacks::{Consumer, MQCB, MQCTL, consume, dispatch};
-pub use connection::{MQBACK, MQCMIT, MQCONN, MQCONNX, MQDISC};
+pub use callbacks::{MQCB, MQCTL, dispatch};
+pub use connection::{MQBACK, MQCMIT, MQCONN, MQCONNX, MQDISC, unseen};
 pub(crate) use connection::{connect, disconnect};
+pub use consumer::{Consumer, consume};
 pub use get::{MQGET, MQXCNVC};
 pub use handles::{MQCRTMH, MQDLTMH, MQDLTMP, MQINQMP, MQSETMP};
 pub use objects::{MQCLOSE, MQINQ, MQOPEN, MQSUB};

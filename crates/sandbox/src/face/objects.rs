@@ -8,8 +8,9 @@ use mqseal_mqformat::field;
 use mqseal_mqi::{Hobj, Reason, Status, Subscription, Target, raw};
 
 use super::connection::{Connection, with};
-use super::exit::{Exit, enter};
+use super::exit::enter;
 use super::{Long, answer, respond};
+use crate::session::Attribute;
 
 /// MQOPEN.
 pub unsafe extern "C" fn MQOPEN(
@@ -23,8 +24,7 @@ pub unsafe extern "C" fn MQOPEN(
     // SAFETY: by the verb's contract, which an exit keeps for the pointers that it changes.
     unsafe {
         let status = with(hconn, |connection| {
-            Exit::around(
-                connection.exit(),
+            connection.around(
                 x::MQXF_OPEN,
                 &mut (hconn, od, options, hobj),
                 |point, (hconn, od, options, hobj), code, reason| {
@@ -68,8 +68,7 @@ pub unsafe extern "C" fn MQCLOSE(hconn: i32, hobj: Long, options: i32, code: Lon
     // SAFETY: by the verb's contract, which an exit keeps for the pointers that it changes.
     unsafe {
         let status = with(hconn, |connection| {
-            Exit::around(
-                connection.exit(),
+            connection.around(
                 x::MQXF_CLOSE,
                 &mut (hconn, hobj, options),
                 |point, (hconn, hobj, options), code, reason| {
@@ -105,26 +104,37 @@ pub unsafe extern "C" fn MQINQ(
 ) {
     // SAFETY: by the verb's contract; each write is checked against the room that was given.
     unsafe {
-        let status = with(hconn, |connection| {
+        let inquire = |connection: &Connection| {
+            connection.admit()?;
             let (mut next_number, mut text) = (0, raw::bytes_mut(text.cast(), text_length)?);
+            let mut status = Status::OK;
             for index in 0..count.max(0) as usize {
-                let attribute = raw::load(attributes.add(index)).ok_or(mq::MQRC_SELECTOR_ERROR)?;
-                match connection.session.borrow().inquire(hobj, attribute)? {
-                    Ok(_) if next_number >= number_count || numbers.is_null() => {
-                        return Err(mq::MQRC_INT_ATTR_COUNT_TOO_SMALL);
-                    }
-                    Ok(number) => {
-                        raw::store(numbers.add(next_number as usize), number);
-                        next_number += 1;
-                    }
-                    Err(name) => text
+                let selector = raw::load(attributes.add(index)).ok_or(mq::MQRC_SELECTOR_ERROR)?;
+                let mut attribute = connection.session.borrow().inquire(hobj, selector)?;
+                if matches!(attribute, Attribute::Unfit) {
+                    status = Status::warning(mq::MQRC_SELECTOR_NOT_FOR_TYPE);
+                    attribute = match selector >= mq::MQCA_FIRST {
+                        true => Attribute::Name("*".repeat(48)),
+                        false => Attribute::Number(mq::MQIAV_NOT_APPLICABLE),
+                    };
+                }
+                match attribute {
+                    Attribute::Name(name) => text
                         .split_off_mut(..48)
                         .ok_or(mq::MQRC_CHAR_ATTRS_TOO_SHORT)?
                         .copy_from_slice(&field::bytes(field::padded::<48>(&name))),
+                    Attribute::Number(number)
+                        if next_number < number_count && !numbers.is_null() =>
+                    {
+                        raw::store(numbers.add(next_number as usize), number);
+                        next_number += 1;
+                    }
+                    _ => return Err(mq::MQRC_INT_ATTR_COUNT_TOO_SMALL),
                 }
             }
-            Ok(())
-        });
+            Ok(status)
+        };
+        let status = with(hconn, |connection| inquire(connection).unwrap_or_else(Status::failed));
         answer(status, code, reason);
     }
 }
@@ -141,8 +151,7 @@ pub unsafe extern "C" fn MQSUB(
     // SAFETY: by the verb's contract, which an exit keeps for the pointers that it changes.
     unsafe {
         let status = with(hconn, |connection| {
-            Exit::around(
-                connection.exit(),
+            connection.around(
                 x::MQXF_SUB,
                 &mut (hconn, sd, hobj, hsub),
                 |point, (hconn, sd, hobj, hsub), code, reason| {

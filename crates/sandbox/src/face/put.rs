@@ -4,12 +4,19 @@ use std::ffi::c_void;
 
 use libmqm_sys::exits as x;
 use libmqm_sys::{self as mq, MQMD, MQOD, MQPMO};
-use mqseal_mqformat::{MqProperty, Shape, defaults, properties};
+use mqseal_mqformat::{MqProperty, Shape, in_handle, options, properties};
 use mqseal_mqi::{Hobj, Reason, Status, raw, sent_properties};
 
 use super::connection::{Connection, with};
-use super::exit::{Exit, enter};
+use super::exit::enter;
 use super::{Long, answer, handles, objects, respond};
+
+/// The options about authority and context, which have the same bits for a put and an open.
+const AUTHORITIES: i32 = mq::MQPMO_ALTERNATE_USER_AUTHORITY
+    | mq::MQPMO_SET_ALL_CONTEXT
+    | mq::MQPMO_SET_IDENTITY_CONTEXT
+    | mq::MQPMO_PASS_ALL_CONTEXT
+    | mq::MQPMO_PASS_IDENTITY_CONTEXT;
 
 /// The arguments that both verbs have.
 #[derive(Clone, Copy)]
@@ -34,7 +41,10 @@ pub unsafe extern "C" fn MQPUT(
     let arguments = Arguments { md, pmo, length, data };
     // SAFETY: by the verb's contract.
     unsafe {
-        let put = |connection: &_, hobj, arguments| put(connection, hobj, arguments);
+        let put = |connection: &_, hobj, arguments: Arguments| {
+            options::check_put(raw::read(arguments.pmo).ok_or(mq::MQRC_PMO_ERROR)?.Options)?;
+            put(connection, hobj, arguments)
+        };
         answer(drive(hconn, x::MQXF_PUT, hobj, arguments, put), code, reason);
     }
 }
@@ -53,9 +63,10 @@ pub unsafe extern "C" fn MQPUT1(
     let arguments = Arguments { md, pmo, length, data };
     // SAFETY: by the verb's contract.
     unsafe {
-        let put1 = |connection: &_, od, arguments| {
-            let options = mq::MQOO_OUTPUT | mq::MQOO_SET_ALL_CONTEXT;
-            let (hobj, _) = objects::open(connection, od, options)?;
+        let put1 = |connection: &_, od, arguments: Arguments| {
+            let asked = raw::read(arguments.pmo).ok_or(mq::MQRC_PMO_ERROR)?.Options;
+            options::check_put1(asked)?;
+            let (hobj, _) = objects::open(connection, od, mq::MQOO_OUTPUT | asked & AUTHORITIES)?;
             let status = put(connection, hobj, arguments);
             connection.session.borrow_mut().close(hobj, 0).and(status)
         };
@@ -74,8 +85,7 @@ unsafe fn drive<T: Copy>(
     // SAFETY: by the verb's contract, which an exit keeps for the pointers that it changes.
     with(hconn, |connection| unsafe {
         let around = |arguments| {
-            Exit::around(
-                connection.exit(),
+            connection.around(
                 function,
                 &mut (hconn, target, arguments),
                 |point, (hconn, target, Arguments { md, pmo, length, data }), code, reason| {
@@ -111,6 +121,7 @@ unsafe fn merged(given: Arguments) -> Option<(MQMD, MQPMO, Vec<u8>)> {
         (raw::read(given.md)?, raw::read(given.pmo)?, raw::bytes(given.data, given.length).ok()?)
     };
     let attached = attached(&pmo).ok().filter(|attached| !attached.is_empty())?;
+    (pmo.Options & mq::MQPMO_MD_FOR_OUTPUT_ONLY == 0).then_some(())?;
     let merged = properties::merge(Shape::of(&md), data, &attached).ok()?;
     merged.shape.apply(&mut md);
     let pmo = MQPMO { OriginalMsgHandle: mq::MQHM_NONE, NewMsgHandle: mq::MQHM_NONE, ..pmo };
@@ -126,12 +137,24 @@ unsafe fn put(connection: &Connection, hobj: Hobj, given: Arguments) -> Result<S
     // SAFETY: by the verb's contract.
     unsafe {
         let mut pmo = raw::read(given.pmo).ok_or(mq::MQRC_PMO_ERROR)?;
-        let may_be_absent = given.md.is_null() && pmo.NewMsgHandle != mq::MQHM_NONE;
-        let md = raw::read(given.md).or(may_be_absent.then_some(defaults::MD));
-        let mut md = md.ok_or(mq::MQRC_MD_ERROR)?;
-        let (data, attached) = (raw::bytes(given.data, given.length)?, attached(&pmo)?);
+        let (original, new) = (pmo.OriginalMsgHandle, pmo.NewMsgHandle);
+        let absent = given.md.is_null() && (original | new) != mq::MQHM_NONE;
+        let own = raw::read(given.md).map(Some).or(absent.then_some(None));
+        let own = own.ok_or(mq::MQRC_MD_ERROR)?;
+        let own = own.filter(|_| pmo.Options & mq::MQPMO_MD_FOR_OUTPUT_ONLY == 0);
+        let compose =
+            || in_handle::compose(pmo.Action, &handles::fields(original), &handles::fields(new));
+        let mut md = own.map_or_else(compose, Ok)?;
+        let (data, mut attached) = (raw::bytes(given.data, given.length)?, attached(&pmo)?);
+        if let Some((_, hmsg)) = connection.exit().and_then(|exit| exit.properties()) {
+            attached.extend(handles::content(hmsg)?);
+            handles::replace(hmsg, Vec::new());
+        }
         let mut session = connection.session.borrow_mut();
         let responses = session.put(hobj, (&mut md, &mut pmo), attached, data)?;
+        if own.is_none() {
+            handles::describe(new, &md);
+        }
         raw::write(given.md, &md);
         raw::write(given.pmo, &pmo);
         let records = raw::locate(given.pmo.cast(), pmo.ResponseRecPtr, pmo.ResponseRecOffset);

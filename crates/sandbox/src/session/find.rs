@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 
 use libmqm_sys::{self as mq, MQGMO, MQMD};
+use mqseal_mqformat::options::{BROWSE, UNDER_CURSOR};
 use mqseal_mqi::Reason;
 use mqseal_selector::Selector;
 
 use crate::store::{Access, Change, Entry, Hold, Key, StoredQueue};
 
-pub(super) const BROWSE: i32 =
-    mq::MQGMO_BROWSE_FIRST | mq::MQGMO_BROWSE_NEXT | mq::MQGMO_BROWSE_MSG_UNDER_CURSOR;
-const UNDER_CURSOR: i32 = mq::MQGMO_BROWSE_MSG_UNDER_CURSOR | mq::MQGMO_MSG_UNDER_CURSOR;
 const IN_GROUP: i32 = mq::MQMF_MSG_IN_GROUP | mq::MQMF_LAST_MSG_IN_GROUP;
 
 /// What a handle remembers of its queue.
@@ -22,6 +20,10 @@ pub(super) struct Position {
     pub marks: HashMap<Key, i32>,
     /// For gets and for browses: the group being read in logical order, and the last number.
     pub groups: [Option<([u8; 24], i32)>; 2],
+    /// Of the last get: whether its message was persistent, and whether it was in a unit of work.
+    pub last_get: (bool, bool),
+    /// Whether the last browse was in logical order.
+    pub in_order: Option<bool>,
     /// With and without regard to marks: no message before this key was wanted when the queue
     /// had had that many arrivals. It spares each get a walk past the same messages.
     pub passed: [(Key, usize); 2],
@@ -33,6 +35,8 @@ pub(super) struct Search<'a> {
     pub selector: Option<&'a Selector>,
     pub md: &'a MQMD,
     pub gmo: &'a MQGMO,
+    /// The handle heeds the marks of co-operating handles.
+    pub co_operates: bool,
 }
 
 impl Position {
@@ -60,6 +64,7 @@ impl Search<'_> {
         }
         let group = position.groups[usize::from(self.has(BROWSE))];
         let group = group.filter(|_| self.has(mq::MQGMO_LOGICAL_ORDER));
+        group.map_or(Ok(()), |group| self.check_next(position, group))?;
         let start = match position.cursor {
             Some(cursor) if self.has(mq::MQGMO_BROWSE_NEXT) && group.is_none() => cursor.next(),
             _ => Key::default(),
@@ -68,6 +73,7 @@ impl Search<'_> {
         let offered = |position: &Position, key: &Key, entry: &Entry| {
             is_available(position, key, entry)
                 && !(unmarked && position.marks.get(key) == Some(&entry.backouts))
+                && !(unmarked && self.co_operates && entry.marked)
                 && self.selector.is_none_or(|it| entry.message.matches(&entry.descriptor(), it))
         };
         let range = if self.matching(mq::MQMO_MATCH_MSG_TOKEN) && self.gmo.MsgToken != [0; 16] {
@@ -88,21 +94,41 @@ impl Search<'_> {
         wanted.find_map(|(key, entry)| self.whole(*key, entry)).ok_or(mq::MQRC_NO_MSG_AVAILABLE)
     }
 
+    /// Inside a group, the match options may only describe the message that is next.
+    fn check_next(&self, position: &Position, (id, last): ([u8; 24], i32)) -> Result<(), Reason> {
+        let place = MQMD { GroupId: id, MsgSeqNumber: last + 1, Offset: 0, ..*self.md };
+        let next = self.queue.entries.iter().filter(|(key, entry)| {
+            let md = &entry.message.md;
+            (md.GroupId, md.MsgSeqNumber) == (id, last + 1) && is_available(position, key, entry)
+        });
+        let by_token = self.matching(mq::MQMO_MATCH_MSG_TOKEN) && self.gmo.MsgToken != [0; 16];
+        let fitting = next.map(|(key, entry)| {
+            self.matches(&entry.message.md) && (!by_token || key.token() == self.gmo.MsgToken)
+        });
+        let fits = self.matches(&place) && fitting.reduce(|a, b| a || b) != Some(false);
+        if fits { Ok(()) } else { Err(mq::MQRC_MATCH_OPTIONS_ERROR) }
+    }
+
     fn is_wanted(&self, md: &MQMD, group: Option<([u8; 24], i32)>) -> bool {
+        let in_order = match group {
+            Some((id, last)) => md.GroupId == id && md.MsgSeqNumber == last + 1,
+            None => !self.has(mq::MQGMO_LOGICAL_ORDER) || (md.MsgSeqNumber, md.Offset) == (1, 0),
+        };
+        in_order
+            && self.matches(md)
+            && (group.is_some() || !self.has(mq::MQGMO_ALL_MSGS_AVAILABLE) || self.has_all(md))
+    }
+
+    fn matches(&self, md: &MQMD) -> bool {
         let same = |option, wanted: [u8; 24], found| {
             !self.matching(option) || wanted == [0; 24] || wanted == found
         };
-        let in_order = match group {
-            Some((id, last)) => md.GroupId == id && md.MsgSeqNumber == last + 1,
-            None => !self.has(mq::MQGMO_LOGICAL_ORDER) || md.MsgSeqNumber == 1,
-        };
-        in_order
-            && same(mq::MQMO_MATCH_MSG_ID, self.md.MsgId, md.MsgId)
+        same(mq::MQMO_MATCH_MSG_ID, self.md.MsgId, md.MsgId)
             && same(mq::MQMO_MATCH_CORREL_ID, self.md.CorrelId, md.CorrelId)
             && same(mq::MQMO_MATCH_GROUP_ID, self.md.GroupId, md.GroupId)
             && (!self.matching(mq::MQMO_MATCH_MSG_SEQ_NUMBER)
                 || self.md.MsgSeqNumber == md.MsgSeqNumber)
-            && (group.is_some() || !self.has(mq::MQGMO_ALL_MSGS_AVAILABLE) || self.has_all(md))
+            && (!self.matching(mq::MQMO_MATCH_OFFSET) || self.md.Offset == md.Offset)
     }
 
     fn has_all(&self, md: &MQMD) -> bool {

@@ -4,14 +4,23 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use libmqm_sys::{self as mq, MQGMO, MQMD};
+use mqseal_mqformat::options::{self, BROWSE, Getter};
 use mqseal_mqformat::properties::{self, Request};
 use mqseal_mqformat::{MqProperty, Shape, descriptor, field, format, routing};
 use mqseal_mqi::{Hobj, Reason, Status};
 
-use super::find::{BROWSE, Position, Search};
+use super::find::{Position, Search};
 use super::put::Storing;
 use super::{Handle, INPUT, Route, Session, now, reports};
-use crate::store::{Access, Change, Key, Message};
+use crate::store::{Access, Change, Key, Message, State};
+
+/// A get's descriptor and options, which are outputs too.
+pub(crate) struct Getting<'a> {
+    pub md: &'a mut MQMD,
+    pub gmo: &'a mut MQGMO,
+    /// How the names of the exit's own properties start, if it has any.
+    pub exit_properties: Option<&'a str>,
+}
 
 /// A message that was copied to a buffer, whole or in part.
 pub(crate) struct Fetched {
@@ -19,37 +28,63 @@ pub(crate) struct Fetched {
     pub length: usize,
     /// For the getter's message handle.
     pub properties: Vec<MqProperty>,
+    /// For the exit's.
+    pub hidden: Vec<MqProperty>,
 }
 
 impl Session {
-    /// One attempt, with no waiting. `None` is the answer to an unlock.
+    /// Refuses what is wrong with a get or a consumer, whatever is on the queue.
+    pub fn check_get(
+        &self,
+        hobj: Hobj,
+        (md, gmo): (Option<&MQMD>, &MQGMO),
+        by: Getter,
+    ) -> Result<(), Reason> {
+        let handle = self.handles.get(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
+        options::check_get(gmo, md.map(|md| md.Version), by)?;
+        let request = request(&*self.manager.0.store.begin()?, handle, gmo)?;
+        request.check()?;
+        if md.is_none() && (by == Getter::Get || request.has_handle) {
+            request.check_without_descriptor()?;
+        }
+        let in_order = gmo.Options & mq::MQGMO_LOGICAL_ORDER != 0;
+        let by_token = gmo.MatchOptions & mq::MQMO_MATCH_MSG_TOKEN != 0;
+        if in_order && by_token && self.manager.config().switches.token_refused_in_logical_order {
+            return Err(mq::MQRC_MATCH_OPTIONS_ERROR);
+        }
+        queue_of(handle, gmo.Options).map(drop)
+    }
+
+    /// MQGMO_UNLOCK.
+    pub fn unlock(&mut self, hobj: Hobj) -> Result<Status, Reason> {
+        let handle = self.handles.get_mut(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
+        if handle.position.locked.is_none() {
+            return Ok(Status::warning(mq::MQRC_NO_MSG_LOCKED));
+        }
+        let queue = queue_of(handle, mq::MQGMO_UNLOCK)?.to_owned();
+        handle.position.unlock(&mut self.manager.0.store.begin()?, &queue).map(|()| Status::OK)
+    }
+
+    /// One attempt at a get that has been [checked](Self::check_get), with no waiting.
     pub fn fetch(
         &mut self,
         hobj: Hobj,
-        (md, gmo): (&mut MQMD, &mut MQGMO),
+        Getting { md, gmo, exit_properties }: Getting<'_>,
         buffer: &mut [u8],
-    ) -> Result<Option<Fetched>, Reason> {
+    ) -> Result<Fetched, Reason> {
         let handle = self.handles.get_mut(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
-        let queue = check(handle, gmo.Options)?.to_owned();
+        let queue = queue_of(handle, gmo.Options)?.to_owned();
         let (options, config) = (gmo.Options, self.manager.config());
         let has = |option| options & option != 0;
         let mut store = self.manager.0.store.begin()?;
-        let named = store.queues.get(&handle.named).ok_or(mq::MQRC_Q_DELETED)?;
-        let has_handle = gmo.MsgHandle != mq::MQHM_NONE;
-        let request = Request { options, has_handle, propctl: named.definition.propctl };
-        request.check()?;
-        let position = &mut handle.position;
-        if has(mq::MQGMO_UNLOCK) {
-            position.locked.ok_or(mq::MQRC_NO_MSG_LOCKED)?;
-            return position.unlock(&mut store, &queue).map(|()| None);
-        }
-        if has(mq::MQGMO_BROWSE_FIRST) {
-            (position.cursor, position.groups[1]) = (None, None);
-        }
+        let request = request(&store, handle, gmo)?;
+        let (position, co_operates) = (&mut handle.position, handle.options & mq::MQOO_CO_OP != 0);
+        begin(position, options)?;
 
         let (keys, message, mut found) = loop {
             let stored = store.queues.get(&queue).ok_or(mq::MQRC_Q_DELETED)?;
-            let search = Search { queue: stored, selector: handle.selector.as_ref(), md, gmo };
+            let selector = handle.selector.as_ref();
+            let search = Search { queue: stored, selector, md, gmo, co_operates };
             let keys = match search.run(position) {
                 Ok(keys) => keys,
                 Err(reason) => {
@@ -75,12 +110,21 @@ impl Session {
                 break (keys, message, found);
             }
             remove(&mut store, &queue, &keys, None)?;
-            let storing = &mut Storing { store: &mut store, config, unit: None };
+            let storing = &mut Storing::new(&mut store, config, None);
             reports::send(storing, &message, mq::MQFB_EXPIRATION);
         };
 
-        let Message { attached, data, .. } = &*message;
-        let delivery = properties::deliver(request, Shape::of(&found), data, attached)?;
+        let persistent = found.Persistence == mq::MQPER_PERSISTENT;
+        let unit = joins(options, persistent).then_some(self.owner);
+        // The queue manager reassembles in a unit of work of its own, and there can be only one.
+        let reassembles = keys.len() > 1 && persistent && !has(BROWSE);
+        if reassembles && unit.is_none() && store.has_unit(self.owner) {
+            return Err(mq::MQRC_UOW_NOT_AVAILABLE);
+        }
+        let is_hidden = |it: &MqProperty| exit_properties.is_some_and(|p| it.name.starts_with(p));
+        let (hidden, attached): (Vec<_>, _) = message.attached.iter().cloned().partition(is_hidden);
+        let data = &message.data;
+        let delivery = properties::deliver(request, Shape::of(&found), data, &attached)?;
         delivery.message.shape.apply(&mut found);
         let mut extension = Vec::new();
         if md.Version == 1 && descriptor::needs_version_2(&found) {
@@ -92,6 +136,9 @@ impl Session {
         let length = fill(buffer, parts);
         self.manager.0.reads.fetch_add(usize::from(length <= buffer.len()), Ordering::Relaxed);
         let status = Status::warning(match length > buffer.len() {
+            false if changes_unit(position, options) && in_group(position, &found) => {
+                mq::MQRC_INCONSISTENT_UOW
+            }
             false => mq::MQRC_NONE,
             true if has(mq::MQGMO_ACCEPT_TRUNCATED_MSG) => mq::MQRC_TRUNCATED_MSG_ACCEPTED,
             true => mq::MQRC_TRUNCATED_MSG_FAILED,
@@ -105,57 +152,75 @@ impl Session {
             if has(BROWSE) {
                 browsed(position, options, keys[0], found.BackoutCount);
                 position.unlock(&mut store, &queue)?;
-                if has(mq::MQGMO_LOCK) {
-                    let (key, owner) = (keys[0], Some(self.owner));
-                    store.change(Change::Lock { queue, key, owner })?;
+                let key = keys[0];
+                if has(mq::MQGMO_MARK_BROWSE_CO_OP | mq::MQGMO_UNMARK_BROWSE_CO_OP) {
+                    let marked = has(mq::MQGMO_MARK_BROWSE_CO_OP);
+                    store.change(Change::Mark { queue, key, marked })?;
+                } else if has(mq::MQGMO_LOCK) {
+                    store.change(Change::Lock { queue, key, owner: Some(self.owner) })?;
                     position.locked = Some(key);
                 }
             } else {
-                let persistent = found.Persistence == mq::MQPER_PERSISTENT;
-                let joins = has(mq::MQGMO_SYNCPOINT)
-                    || has(mq::MQGMO_SYNCPOINT_IF_PERSISTENT) && persistent;
-                let unit = joins.then_some(self.owner);
                 remove(&mut store, &queue, &keys, unit)?;
                 position.locked.take_if(|key| *key == keys[0]);
                 position.marks.remove(&keys[0]);
-                reports::send(
-                    &mut Storing { store: &mut store, config, unit },
-                    &message,
-                    mq::MQFB_COD,
-                );
+                position.last_get = (persistent, unit.is_some());
+                if unit.is_none() && config.switches.removal_returns_no_token {
+                    gmo.MsgToken = [0; 16];
+                }
+                reports::send(&mut Storing::new(&mut store, config, unit), &message, mq::MQFB_COD);
             }
         }
-        Ok(Some(Fetched { status, length, properties: delivery.properties }))
-    }
-
-    /// Whether a get with these options may be made on a handle.
-    pub fn check_get(&self, hobj: Hobj, options: i32) -> Result<(), Reason> {
-        check(self.handles.get(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?, options).map(drop)
+        Ok(Fetched { status, length, properties: delivery.properties, hidden })
     }
 }
 
-/// The handle's queue, if the options are consistent and it is open for them.
-fn check(handle: &Handle, options: i32) -> Result<&str, Reason> {
-    let count = |mask: i32| (options & mask).count_ones();
-    let in_unit = mq::MQGMO_SYNCPOINT | mq::MQGMO_SYNCPOINT_IF_PERSISTENT;
-    let marking = mq::MQGMO_MARK_BROWSE_HANDLE | mq::MQGMO_UNMARK_BROWSE_HANDLE;
-    let browsing = count(BROWSE | mq::MQGMO_UNLOCK) > 0;
-    if count(BROWSE | mq::MQGMO_MSG_UNDER_CURSOR | mq::MQGMO_UNLOCK) > 1
-        || count(in_unit | mq::MQGMO_NO_SYNCPOINT) > 1
-        || count(marking | mq::MQGMO_LOCK) > 1
-        || browsing && count(in_unit) > 0
-        || !browsing && count(marking | mq::MQGMO_LOCK | mq::MQGMO_UNMARKED_BROWSE_MSG) > 0
-    {
-        return Err(mq::MQRC_OPTIONS_ERROR);
-    }
-    let needs_cursor = browsing || count(mq::MQGMO_MSG_UNDER_CURSOR) > 0;
+fn request(state: &State, handle: &Handle, gmo: &MQGMO) -> Result<Request, Reason> {
+    let propctl = state.queues.get(&handle.named).ok_or(mq::MQRC_Q_DELETED)?.definition.propctl;
+    Ok(Request { options: gmo.Options, has_handle: gmo.MsgHandle != mq::MQHM_NONE, propctl })
+}
+
+/// The handle's queue, if it is open for these options.
+fn queue_of(handle: &Handle, options: i32) -> Result<&str, Reason> {
+    let (has, opened) = (|mask| options & mask != 0, |mask| handle.options & mask != 0);
+    let browsing = has(BROWSE | mq::MQGMO_UNLOCK);
+    let co_operates = has(mq::MQGMO_MARK_BROWSE_CO_OP | mq::MQGMO_UNMARK_BROWSE_CO_OP);
     match &handle.route {
-        _ if needs_cursor && handle.options & mq::MQOO_BROWSE == 0 => {
+        _ if (browsing || has(mq::MQGMO_MSG_UNDER_CURSOR)) && !opened(mq::MQOO_BROWSE) => {
             Err(mq::MQRC_NOT_OPEN_FOR_BROWSE)
         }
-        Route::Local(queue) if browsing || handle.options & INPUT != 0 => Ok(queue),
+        _ if co_operates && !opened(mq::MQOO_CO_OP) => Err(mq::MQRC_OPTIONS_ERROR),
+        Route::Local(queue) if browsing || opened(INPUT) => Ok(queue),
         _ => Err(mq::MQRC_NOT_OPEN_FOR_INPUT),
     }
+}
+
+/// Holds a get to what the handle's earlier ones did, and starts a new sweep if it asks for one.
+fn begin(position: &mut Position, options: i32) -> Result<(), Reason> {
+    let in_order = options & mq::MQGMO_LOGICAL_ORDER != 0;
+    if options & mq::MQGMO_BROWSE_FIRST != 0 {
+        (position.cursor, position.groups[1], position.in_order) = (None, None, Some(in_order));
+    } else if options & mq::MQGMO_BROWSE_NEXT != 0 && position.in_order == Some(!in_order) {
+        return Err(mq::MQRC_INCONSISTENT_BROWSE);
+    } else if in_order && changes_unit(position, options) {
+        return Err(mq::MQRC_INCONSISTENT_UOW);
+    }
+    Ok(())
+}
+
+fn joins(options: i32, persistent: bool) -> bool {
+    options & mq::MQGMO_SYNCPOINT != 0
+        || options & mq::MQGMO_SYNCPOINT_IF_PERSISTENT != 0 && persistent
+}
+
+/// Whether a get inside a group differs from the last in being in a unit of work.
+fn changes_unit(position: &Position, options: i32) -> bool {
+    let (persistent, in_unit) = position.last_get;
+    options & BROWSE == 0 && position.groups[0].is_some() && joins(options, persistent) != in_unit
+}
+
+fn in_group(position: &Position, md: &MQMD) -> bool {
+    position.groups[0].is_some_and(|(id, _)| id == md.GroupId)
 }
 
 fn remove(
@@ -169,6 +234,7 @@ fn remove(
 
 fn browsed(position: &mut Position, options: i32, key: Key, backouts: i32) {
     position.cursor = Some(key);
+    position.in_order = Some(options & mq::MQGMO_LOGICAL_ORDER != 0);
     if options & mq::MQGMO_MARK_BROWSE_HANDLE != 0 {
         position.marks.insert(key, backouts);
     } else if options & mq::MQGMO_UNMARK_BROWSE_HANDLE != 0 {

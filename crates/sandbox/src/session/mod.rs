@@ -10,14 +10,17 @@ mod topics;
 use std::collections::HashMap;
 
 use libmqm_sys as mq;
+use mqseal_mqformat::options::INPUT;
 use mqseal_mqformat::routing::Destination;
 use mqseal_mqi::{Hobj, Reason};
 use mqseal_selector::Selector;
 
-pub(crate) use get::Fetched;
+pub(crate) use get::{Fetched, Getting};
+pub(crate) use open::Attribute;
 
 use crate::QueueManager;
-use crate::store::{Change, Owner};
+use crate::authority::Holder;
+use crate::store::{Change, Owner, State};
 
 pub(crate) struct Session {
     pub manager: QueueManager,
@@ -46,6 +49,8 @@ struct Handle {
     selector: Option<Selector>,
     /// It created a temporary queue, which goes when it is closed.
     temporary: bool,
+    /// MQSUB gave it, for a managed queue.
+    managed: bool,
     position: find::Position,
     /// The group that logical-order puts are in, and its last sequence number.
     putting: Option<([u8; 24], i32)>,
@@ -53,7 +58,9 @@ struct Handle {
 
 impl Session {
     pub fn new(manager: &QueueManager, hconn: i32, user: &str) -> Result<Self, Reason> {
-        manager.0.store.begin()?.reap()?;
+        let mut store = manager.0.store.begin()?;
+        store.reap()?;
+        Holder { state: &store, user }.on_manager("connect")?;
         let (manager, owner) = (manager.clone(), Owner(std::process::id(), hconn));
         Ok(Self { manager, owner, user: user.into(), handles: HashMap::new(), last_handle: 0 })
     }
@@ -77,6 +84,15 @@ impl Session {
         if store.owners.contains_key(&self.owner) { store.change(change) } else { Ok(()) }
     }
 
+    /// The options that a handle was opened with.
+    pub fn options(&self, hobj: Hobj) -> i32 {
+        self.handles.get(&hobj).map_or(0, |handle| handle.options)
+    }
+
+    fn holder<'a>(&'a self, state: &'a State) -> Holder<'a> {
+        Holder { state, user: &self.user }
+    }
+
     fn add(&mut self, handle: Handle) -> Hobj {
         self.last_handle += 1;
         self.handles.insert(self.last_handle, handle);
@@ -92,13 +108,12 @@ impl Handle {
             options,
             selector: None,
             temporary: false,
+            managed: false,
             position: find::Position::default(),
             putting: None,
         }
     }
 }
-
-const INPUT: i32 = mq::MQOO_INPUT_AS_Q_DEF | mq::MQOO_INPUT_SHARED | mq::MQOO_INPUT_EXCLUSIVE;
 
 fn parse_selector(text: &str) -> Result<Option<Selector>, Reason> {
     if text.len() > mqseal_selector::MAX_LENGTH {

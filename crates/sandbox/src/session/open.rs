@@ -1,15 +1,23 @@
 //! MQOPEN, MQCLOSE and MQINQ.
 
 use libmqm_sys as mq;
+use mqseal_mqformat::options::check_open;
 use mqseal_mqformat::routing::Destination;
 use mqseal_mqi::{Hobj, Reason, Target};
 
 use super::{Handle, INPUT, Route, Session, parse_selector, topics};
+use crate::authority::Holder;
 use crate::store::{Change, State};
 use crate::{Queue, QueueKind};
+use Attribute::{Name, Number, Unfit};
 
 /// An attribute that MQINQ gives.
-pub(crate) type Attribute = Result<i32, String>;
+pub(crate) enum Attribute {
+    Number(i32),
+    Name(String),
+    /// This type of queue has no such attribute.
+    Unfit,
+}
 
 impl Session {
     /// Also returns how each queue of a distribution list fared.
@@ -19,10 +27,7 @@ impl Session {
         options: i32,
     ) -> Result<(Hobj, Vec<Reason>), Reason> {
         let reads = options & (INPUT | mq::MQOO_BROWSE) != 0;
-        let others = mq::MQOO_OUTPUT | mq::MQOO_INQUIRE | mq::MQOO_SET;
-        if (options & INPUT).count_ones() > 1 || !(reads || options & others != 0) {
-            return Err(mq::MQRC_OPTIONS_ERROR);
-        }
+        check_open(options)?;
         if self.manager.config().max_handles.is_some_and(|most| self.handles.len() >= most) {
             return Err(mq::MQRC_HANDLE_NOT_AVAILABLE);
         }
@@ -32,9 +37,13 @@ impl Session {
         }
         let manager = self.manager.clone();
         let (here, mut store) = (&manager.config().name, manager.0.store.begin()?);
+        let alternate = options & mq::MQOO_ALTERNATE_USER_AUTHORITY != 0;
+        alternate.then(|| self.holder(&store).on_manager("altusr")).transpose()?;
+        let user = &if alternate { &target.alternate_user } else { &self.user }.clone();
         let model = store.queues.get(&target.name).map(|queue| &queue.definition);
         let model = model.filter(|queue| queue.kind == QueueKind::Model).cloned();
         if let Some(model) = &model {
+            Holder { state: &store, user }.to_open(&model.name, options)?;
             let unique = format!("{:016X}", store.changes);
             let name = target.dynamic_name.replace('*', &unique);
             if !Queue::is_valid_name(&name) || store.queues.contains_key(&name) {
@@ -44,14 +53,26 @@ impl Session {
             store.change(Change::Define { queue, owner: Some(self.owner) })?;
             target.name = name;
         }
-        let resolve = |queue, there| resolve(&store, here, queue, there, options);
+        let holder = Holder { state: &store, user };
+        let resolve = |queue, there: &str| {
+            let route = resolve(&store, here, queue, there, options)?;
+            // A name on another queue manager is checked on the transmission queue.
+            let checked = if there.is_empty() || there == here { queue } else { there };
+            // Whoever makes a dynamic queue has every authority on it.
+            let made = model.is_some()
+                || self.handles.values().any(|it| it.temporary && it.named == checked);
+            if made { Ok(route) } else { holder.to_open(checked, options).map(|()| route) }
+        };
         let route = match target.kind {
             mq::MQOT_Q if !target.list.is_empty() => Route::List(
                 target.list.iter().map(|to| resolve(&to.queue, &to.queue_manager)).collect(),
             ),
             mq::MQOT_Q => resolve(&target.name, &target.queue_manager)?,
             mq::MQOT_TOPIC => Route::Topic(topics::join(&store, &target.name, &target.topic)?),
-            mq::MQOT_Q_MGR if options & (INPUT | mq::MQOO_OUTPUT) == 0 => Route::List(Vec::new()),
+            mq::MQOT_Q_MGR if options & mq::MQOO_OUTPUT != 0 => {
+                return Err(mq::MQRC_OPTION_NOT_VALID_FOR_TYPE);
+            }
+            mq::MQOT_Q_MGR => holder.on_manager("inq").map(|()| Route::List(Vec::new()))?,
             _ => return Err(mq::MQRC_OBJECT_TYPE_ERROR),
         };
         if reads && !matches!(route, Route::Local(_)) {
@@ -65,7 +86,10 @@ impl Session {
                 target.resolved = local(&to.queue_manager);
             }
             Route::Remote(to) => target.resolved = to.clone(),
-            Route::Topic(topic) => target.resolved_topic = Some(topic.clone()),
+            Route::Topic(topic) => {
+                holder.on_topic(topic, "pub")?;
+                target.resolved_topic = Some(topic.clone());
+            }
             Route::List(all) => {
                 responses.extend(all.iter().map(|one| one.as_ref().err().map_or(0, |why| *why)));
             }
@@ -105,26 +129,27 @@ impl Session {
         let (config, store) = (self.manager.config(), self.manager.0.store.begin()?);
         let Some(queue) = store.queues.get(&handle.named) else {
             return match attribute {
-                mq::MQIA_CODED_CHAR_SET_ID => Ok(Ok(config.ccsid)),
-                mq::MQIA_MAX_MSG_LENGTH => Ok(Ok(config.max_length as i32)),
-                mq::MQCA_Q_MGR_NAME => Ok(Err(config.name.clone())),
+                mq::MQIA_CODED_CHAR_SET_ID => Ok(Number(config.ccsid)),
+                mq::MQIA_MAX_MSG_LENGTH => Ok(Number(config.max_length as i32)),
+                mq::MQCA_Q_MGR_NAME => Ok(Name(config.name.clone())),
                 _ => Err(mq::MQRC_SELECTOR_ERROR),
             };
         };
         let definition = &queue.definition;
-        match attribute {
-            mq::MQCA_Q_NAME => Ok(Err(definition.name.clone())),
-            mq::MQIA_PROPERTY_CONTROL => Ok(Ok(definition.propctl)),
-            _ if definition.kind != QueueKind::Local => Err(mq::MQRC_SELECTOR_NOT_FOR_TYPE),
-            mq::MQIA_CURRENT_Q_DEPTH => Ok(Ok(queue.entries.len() as i32)),
+        let of_local = match attribute {
+            mq::MQCA_Q_NAME => return Ok(Name(definition.name.clone())),
+            mq::MQIA_PROPERTY_CONTROL => return Ok(Number(definition.propctl)),
+            mq::MQIA_CURRENT_Q_DEPTH => Number(queue.entries.len() as i32),
             mq::MQIA_DEFINITION_TYPE if queue.owner.is_some() => {
-                Ok(Ok(mq::MQQDT_TEMPORARY_DYNAMIC))
+                Number(mq::MQQDT_TEMPORARY_DYNAMIC)
             }
-            mq::MQIA_DEFINITION_TYPE => Ok(Ok(mq::MQQDT_PREDEFINED)),
-            mq::MQIA_MAX_MSG_LENGTH => Ok(Ok(definition.max_length as i32)),
-            mq::MQCA_BACKOUT_REQ_Q_NAME => Ok(Err(definition.backout_queue.clone())),
-            _ => Err(mq::MQRC_SELECTOR_ERROR),
-        }
+            mq::MQIA_DEFINITION_TYPE => Number(mq::MQQDT_PREDEFINED),
+            mq::MQIA_MAX_MSG_LENGTH => Number(definition.max_length as i32),
+            mq::MQCA_BACKOUT_REQ_Q_NAME => Name(definition.backout_queue.clone()),
+            mq::MQCA_STREAM_QUEUE_NAME => Name(definition.stream_queue.clone()),
+            _ => return Err(mq::MQRC_SELECTOR_ERROR),
+        };
+        Ok(if definition.kind == QueueKind::Local { of_local } else { Unfit })
     }
 }
 

@@ -6,6 +6,7 @@ use libmqm_sys::{self as mq, MQMD, MQPMO};
 use mqseal_mqformat::{MqProperty, Shape, chain, field, format, properties, routing};
 use mqseal_mqi::{Hobj, Reason};
 
+use super::open::resolve;
 use super::{Handle, Route, Session, now, reports, topics};
 use crate::Config;
 use crate::store::{Access, Change, Message, Owner};
@@ -16,6 +17,8 @@ pub(super) struct Storing<'a, 'b> {
     pub config: &'a Config,
     /// Whose unit of work it belongs to.
     pub unit: Option<Owner>,
+    /// It is outside a unit of work that its connection has under way.
+    beside_unit: bool,
 }
 
 impl Session {
@@ -48,7 +51,8 @@ impl Session {
         fill_defaults(&mut stored, config);
 
         let unit = (pmo.Options & mq::MQPMO_SYNCPOINT != 0).then_some(self.owner);
-        let mut storing = Storing { store: &mut store, config, unit };
+        let beside_unit = unit.is_none() && store.has_unit(self.owner);
+        let mut storing = Storing { store: &mut store, config, unit, beside_unit };
         let message = Arc::new(Message::new(stored, attached, data));
         let mut responses = Vec::new();
         match &handle.route {
@@ -76,11 +80,16 @@ impl Session {
     }
 }
 
-impl Storing<'_, '_> {
+impl<'a, 'b> Storing<'a, 'b> {
+    pub fn new(store: &'a mut Access<'b>, config: &'a Config, unit: Option<Owner>) -> Self {
+        Self { store, config, unit, beside_unit: false }
+    }
+
     pub fn send(&mut self, route: &Route, message: &Arc<Message>) -> Result<(), Reason> {
         match route {
             Route::Local(queue) => {
                 self.segment(queue, message)?;
+                self.stream(queue, message);
                 reports::send(self, message, mq::MQFB_COA);
                 Ok(())
             }
@@ -99,6 +108,18 @@ impl Storing<'_, '_> {
         }
     }
 
+    /// Gives the queue's STREAMQ its copy, which asks for no reports and is not streamed again.
+    fn stream(&mut self, queue: &str, message: &Message) {
+        let name = self.store.queues.get(queue).map(|it| it.definition.stream_queue.as_str());
+        let Some(name) = name.filter(|name| !name.is_empty()) else { return };
+        let md = MQMD { Report: message.md.Report & !reports::ANY, ..message.md };
+        let copy = Arc::new(Message::new(md, message.attached.clone(), message.data.clone()));
+        let _ = match resolve(self.store, &self.config.name, name, "", 0) {
+            Ok(Route::Local(queue)) => self.segment(&queue, &copy),
+            route => route.and_then(|route| self.send(&route, &copy)),
+        };
+    }
+
     /// Stores a message, in pieces if it is too long and allows that.
     fn segment(&mut self, queue: &str, message: &Arc<Message>) -> Result<(), Reason> {
         let definition = &self.store.queues.get(queue).ok_or(mq::MQRC_Q_DELETED)?.definition;
@@ -106,6 +127,9 @@ impl Storing<'_, '_> {
         let md = message.md;
         if message.data.len() <= room || md.MsgFlags & mq::MQMF_SEGMENTATION_ALLOWED == 0 {
             return self.store(queue, message.clone());
+        }
+        if self.beside_unit && md.Persistence == mq::MQPER_PERSISTENT {
+            return Err(mq::MQRC_UOW_NOT_AVAILABLE);
         }
         let size = (room / 16 * 16).max(16);
         let pieces = message.data.chunks(size).enumerate();
@@ -147,11 +171,9 @@ pub(super) fn identifier(config: &Config, kind: u8, number: u64) -> [u8; 24] {
 }
 
 fn check(handle: &Handle, md: &MQMD, pmo: &MQPMO) -> Result<(), Reason> {
-    let both = mq::MQPMO_SYNCPOINT | mq::MQPMO_NO_SYNCPOINT;
     let sets_context = pmo.Options & mq::MQPMO_SET_ALL_CONTEXT != 0;
     Err(match () {
         () if handle.options & mq::MQOO_OUTPUT == 0 => mq::MQRC_NOT_OPEN_FOR_OUTPUT,
-        () if pmo.Options & both == both => mq::MQRC_OPTIONS_ERROR,
         () if sets_context && handle.options & mq::MQOO_SET_ALL_CONTEXT == 0 => {
             mq::MQRC_NOT_OPEN_FOR_SET_ALL
         }

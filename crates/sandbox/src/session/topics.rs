@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use libmqm_sys::{self as mq, MQMD};
 use mqseal_mqformat::MqProperty;
+use mqseal_mqformat::options::check_subscribe;
 use mqseal_mqi::{Hobj, Reason, Subscription};
 use mqseal_property::Value;
 
@@ -19,12 +20,16 @@ impl Session {
         let mut store = manager.0.store.begin()?;
         let options = to.options;
         let has = |option| options & option != 0;
+        check_subscribe(options)?;
         if has(mq::MQSO_DURABLE) && to.name.is_empty() {
             return Err(mq::MQRC_SUB_NAME_ERROR);
         }
         let name = if to.name.is_empty() { store.changes.to_string() } else { to.name.clone() };
         let subscriber = match store.subscribers.get(&name) {
-            Some(existing) if has(mq::MQSO_RESUME) => existing.clone(),
+            Some(existing) if has(mq::MQSO_RESUME) => self
+                .holder(&store)
+                .on_topic(&existing.topic, "resume")
+                .map(|()| existing.clone())?,
             Some(existing) if has(mq::MQSO_ALTER) && existing.selector != to.selector => {
                 return Err(mq::MQRC_SELECTOR_NOT_ALTERABLE);
             }
@@ -33,10 +38,18 @@ impl Session {
             None if has(mq::MQSO_CREATE) => self.create(&mut store, &name, to, hobj)?,
             None => return Err(mq::MQRC_NO_SUBSCRIPTION),
         };
-        (to.topic, to.selector) = (subscriber.topic, subscriber.selector);
-        let reading = mq::MQOO_INPUT_SHARED | mq::MQOO_BROWSE | mq::MQOO_INQUIRE;
-        let queue = Handle::new(Route::Local(subscriber.queue.clone()), &subscriber.queue, reading);
-        let hobj = if subscriber.managed { self.add(queue) } else { hobj };
+        let Subscriber { topic, selector, queue, managed, .. } = subscriber;
+        (to.topic, to.selector) = (topic, selector);
+        let reading = mq::MQOO_INPUT_AS_Q_DEF | mq::MQOO_BROWSE;
+        let handle = Handle::new(Route::Local(queue.clone()), &queue, reading);
+        let hobj = if managed {
+            self.add(Handle { managed, options: reading | mq::MQOO_INQUIRE, ..handle })
+        } else if hobj == mq::MQHO_NONE {
+            let opened = self.holder(&store).to_open(&queue, reading);
+            opened.map(|()| self.add(handle)).map_err(|_| mq::MQRC_INVALID_DESTINATION)?
+        } else {
+            hobj
+        };
         Ok((hobj, self.add(Handle::new(Route::Subscription(name), "", 0))))
     }
 
@@ -49,9 +62,11 @@ impl Session {
     ) -> Result<Subscriber, Reason> {
         parse_selector(&to.selector)?;
         let topic = join(store, &to.object, &to.topic)?;
+        self.holder(store).on_topic(&topic, "sub")?;
         let owner = (to.options & mq::MQSO_DURABLE == 0).then_some(self.owner);
         let managed = to.options & mq::MQSO_MANAGED != 0;
-        let queue = match self.handles.get(&hobj).map(|handle| &handle.route) {
+        let given = self.handles.get(&hobj).filter(|handle| !handle.managed);
+        let queue = match given.map(|handle| &handle.route) {
             _ if managed => {
                 let kind = if owner.is_some() { "NDURABLE" } else { "DURABLE" };
                 let name = format!("SYSTEM.MANAGED.{kind}.{:016X}", store.changes);
@@ -65,7 +80,7 @@ impl Session {
         store.change(Change::Subscribe { name: name.into(), subscriber: subscriber.clone() })?;
         if to.options & mq::MQSO_NEW_PUBLICATIONS_ONLY == 0 {
             let retained = store.retained.clone();
-            let mut storing = Storing { store, config: self.manager.config(), unit: None };
+            let mut storing = Storing::new(store, self.manager.config(), None);
             for (topic, message) in &retained {
                 copy(&mut storing, &subscriber, topic, message, true)?;
             }

@@ -7,7 +7,7 @@ use libmqm_sys::MQMD;
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Message};
-use crate::Queue;
+use crate::{Grant, Queue};
 
 /// How many of a queue's latest arrivals are remembered.
 const ARRIVALS: usize = 4096;
@@ -50,6 +50,15 @@ pub(crate) enum Change {
         key: Key,
         owner: Option<Owner>,
     },
+    /// Sets or clears the mark that co-operating handles share.
+    Mark {
+        queue: String,
+        key: Key,
+        marked: bool,
+    },
+    Grant {
+        grant: Grant,
+    },
     Commit {
         owner: Owner,
     },
@@ -89,6 +98,7 @@ pub(crate) struct State {
     pub queues: HashMap<String, StoredQueue>,
     pub subscribers: BTreeMap<String, Subscriber>,
     pub retained: BTreeMap<String, Arc<Message>>,
+    pub grants: Vec<Grant>,
     /// The connections that hold anything, each with its unit of work.
     pub owners: HashMap<Owner, Vec<(String, Key)>>,
     /// Grows with every change, and so numbers messages and dynamic queues.
@@ -110,6 +120,8 @@ pub(crate) struct Entry {
     pub backouts: i32,
     pub time: i64,
     pub hold: Option<Hold>,
+    /// It is marked for co-operating handles.
+    pub marked: bool,
 }
 
 /// Why a message is not available.
@@ -164,6 +176,11 @@ impl State {
         Key::new(priority, self.changes + 1)
     }
 
+    /// Whether a connection has a unit of work under way.
+    pub fn has_unit(&self, owner: Owner) -> bool {
+        self.owners.get(&owner).is_some_and(|unit| !unit.is_empty())
+    }
+
     pub fn apply(&mut self, change: Change) {
         self.changes += 1;
         match change {
@@ -175,7 +192,8 @@ impl State {
             Change::Delete { queue } => drop(self.queues.remove(&queue)),
             Change::Put { queue, key, owner, time, message } => {
                 let Some(stored) = self.queues.get_mut(&queue) else { return };
-                stored.entries.insert(key, Entry { message, backouts: 0, time, hold: None });
+                let entry = Entry { message, backouts: 0, time, hold: None, marked: false };
+                stored.entries.insert(key, entry);
                 stored.hold(key, owner.map(|_| Hold::Put));
                 self.note(owner).into_iter().for_each(|unit| unit.push((queue.clone(), key)));
             }
@@ -193,6 +211,14 @@ impl State {
                     stored.hold(key, owner.map(Hold::Locked));
                 }
             }
+            Change::Mark { queue, key, marked } => {
+                let Some(stored) = self.queues.get_mut(&queue) else { return };
+                let Some(entry) = stored.entries.get_mut(&key) else { return };
+                entry.marked = marked;
+                let hold = entry.hold;
+                stored.hold(key, hold);
+            }
+            Change::Grant { grant } => self.grants.push(grant),
             Change::Commit { owner } => self.resolve(owner, true),
             Change::Back { owner } => self.resolve(owner, false),
             Change::End { owner } => self.end(owner),
@@ -217,7 +243,7 @@ impl State {
             if got == commit {
                 stored.entries.remove(&key);
             } else {
-                entry.backouts += i32::from(got);
+                (entry.backouts, entry.marked) = (entry.backouts + i32::from(got), false);
                 stored.hold(key, None);
             }
         }
