@@ -4,7 +4,7 @@ use libmqm_sys as mq;
 use mqseal_envelope::MAGIC;
 use mqseal_mqformat::{Shape, defaults, rfh2};
 use mqseal_mqi::Target;
-use mqseal_sandbox::{Config, Login, Queue, QueueKind, Switches};
+use mqseal_sandbox::{Config, Login, Profile, Queue, QueueKind, Switches};
 use mqseal_tests::Site;
 use mqseal_tests::ibmmq::{Manager, body, drain, next, open, text_md};
 
@@ -118,6 +118,7 @@ fn what_does_not_open_is_quarantined_and_the_rest_flows() {
     {
         assert!(cause.contains(word), "{cause}");
     }
+    manager.grant("app", Profile::Queue(QUARANTINE.into()), "+get +browse +inq");
     assert_eq!(manager.get("app", QUARANTINE), Err(NOT_AUTHORIZED));
     let held = [0; 5]
         .map(|_| manager.connect("mover").receive_from(Target::queue(QUARANTINE), 0).unwrap().data);

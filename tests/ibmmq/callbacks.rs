@@ -7,11 +7,13 @@ use std::sync::mpsc::{Receiver, channel};
 use libmqm_sys::{self as mq};
 use mqseal_mqformat::defaults;
 use mqseal_mqi::{Hobj, Target};
-use mqseal_sandbox::{Client, face};
+use mqseal_sandbox::{Client, Config, TurnsDown, face};
 use mqseal_tests::Site;
-use mqseal_tests::ibmmq::{gmo, open, settle, text_md};
+use mqseal_tests::ibmmq::{Manager, drain, gmo, open, settle, text_md};
 
-use crate::{NOT_AUTHORIZED, QUARANTINE, SECURITY_ERROR, amount, plant_damaged, rule};
+use crate::{
+    NO_SELECTION, NOT_AUTHORIZED, QUARANTINE, SECURITY_ERROR, amount, plant_damaged, rule,
+};
 
 pub type Heard = Receiver<Result<String, i32>>;
 
@@ -19,7 +21,11 @@ pub fn listen(client: &Client, hobj: Hobj) -> Heard {
     listen_for(client, hobj, mq::MQCBD_FULL_MSG_LENGTH)
 }
 
-fn listen_for(client: &Client, hobj: Hobj, longest: i32) -> Heard {
+pub fn listen_for(client: &Client, hobj: Hobj, longest: i32) -> Heard {
+    listen_with(client, hobj, 0, longest).unwrap()
+}
+
+pub fn listen_with(client: &Client, hobj: Hobj, options: i32, longest: i32) -> Result<Heard, i32> {
     let (tell, heard) = channel();
     let consumer = move |cbc: &mq::MQCBC, message: Option<(_, _, &[u8])>| {
         let text = message
@@ -30,11 +36,10 @@ fn listen_for(client: &Client, hobj: Hobj, longest: i32) -> Heard {
     face::consume(
         **client,
         hobj,
-        (defaults::MD, gmo(mq::MQGMO_NO_PROPERTIES), longest),
+        (defaults::MD, gmo(options | mq::MQGMO_NO_PROPERTIES), longest),
         Box::new(consumer),
     )
-    .unwrap();
-    heard
+    .map(|()| heard)
 }
 
 pub fn run(client: &Client, heard: &Heard) -> Vec<Result<String, i32>> {
@@ -61,6 +66,14 @@ fn a_started_consumer_takes_only_its_matches_and_is_told_of_damage() {
     manager.put("app", "PAY.Q", "SECRET last").unwrap();
     let all = [0; 3].map(|_| heard.recv_timeout(std::time::Duration::from_secs(60)).unwrap());
     assert_eq!(all, [Ok("SECRET 2".into()), Err(SECURITY_ERROR), Ok("SECRET last".into())]);
+    assert_eq!(client.close(hobj, 0), Err(mq::MQRC_HCONN_ASYNC_ACTIVE));
+    manager.put("app", "PAY.Q", "SECRET later").unwrap();
+    assert_eq!(
+        heard.recv_timeout(std::time::Duration::from_secs(60)).unwrap().unwrap(),
+        "SECRET later"
+    );
+    // SAFETY: every pointer is to a local.
+    unsafe { face::MQCTL(client.hconn, mq::MQOP_STOP, &defaults::CTLO, code, reason) };
     client.close(hobj, 0).unwrap();
     assert_eq!((manager.depth("PAY.Q"), manager.depth(QUARANTINE)), (2, 1));
 }
@@ -78,12 +91,17 @@ fn a_consumer_follows_its_queue_under_a_rule_and_stops_when_it_loses_access() {
 
     site.set_rules(&rule("").replace(", 'user:trainee'", ""));
     settle();
-    manager.put("app", "PAY.Q", "SECRET 3").unwrap();
-    face::dispatch(*client);
-    assert_eq!((heard.try_recv().unwrap(), manager.depth("PAY.Q")), (Err(NOT_AUTHORIZED), 1));
+    ["SECRET 3", "SECRET 4"].iter().for_each(|text| manager.put("app", "PAY.Q", text).unwrap());
+    // MQ has removed the first before the exit is asked. The others stay.
+    for _ in 0..3 {
+        face::dispatch(*client);
+        assert_eq!(heard.try_recv().unwrap(), Err(NOT_AUTHORIZED));
+        assert_eq!((manager.depth("PAY.Q"), manager.depth(QUARANTINE)), (1, 1));
+    }
     site.set_rules(&rule(""));
     settle();
-    assert_eq!(run(&client, &heard), [Ok("SECRET 3".into())]);
+    crate::failed_deliveries::retry(&manager, QUARANTINE).unwrap();
+    assert_eq!(run(&client, &heard), [Ok("SECRET 4".into()), Ok("SECRET 3".into())]);
 }
 
 /// A consumer that asks for control calls, and puts a message in each.
@@ -179,4 +197,86 @@ fn a_browsing_consumer_is_told_when_its_queue_is_closed() {
     busy.register(mq::MQGMO_BROWSE_NEXT);
     client.close(hobj, 0).unwrap();
     assert_eq!(*busy.calls.borrow(), [mq::MQCBCT_REGISTER_CALL, mq::MQCBCT_DEREGISTER_CALL]);
+}
+
+fn turning_down(site: &Site, turns_down: TurnsDown) -> Manager {
+    let mut config = Config { exit: Some(site.stanza()), turns_down, ..Config::default() };
+    config.switches.callback_cannot_be_suppressed = true;
+    let manager = site.manager_with("QM", config, &["PAY.Q", QUARANTINE]);
+    for number in 0..3 {
+        let text = format!("SECRET {number}");
+        manager.put_with("app", Target::queue("PAY.Q"), &amount(number), &text).unwrap();
+    }
+    manager
+}
+
+fn texts(numbers: std::ops::Range<i32>) -> Vec<Result<String, i32>> {
+    numbers.map(|number| Ok(format!("SECRET {number}"))).collect()
+}
+
+#[test]
+fn an_ordinary_consumer_needs_no_move_no_suppression_and_no_call_of_the_exits() {
+    let site = Site::new(&rule(""));
+    let manager =
+        turning_down(&site, TurnsDown { moved_consumers: true, calls_in_callback_exits: true });
+    let client = manager.connect("app");
+    let heard = listen(&client, open(&client, "PAY.Q", "").unwrap());
+    let published = listen(&client, crate::topics::subscribe(&client, "#", "").unwrap());
+    manager.put_with("app", Target::topic("pay/eu"), &[], "SECRET 7").unwrap();
+    assert_eq!((run(&client, &heard), run(&client, &published)), (texts(0..3), texts(7..8)));
+    assert!(site.log().is_empty() && !manager.sandbox.exit_failures().contains(&2500));
+}
+
+#[test]
+fn a_consumer_whose_buffer_fits_only_plaintext_stays_on_its_own_handle() {
+    let site = Site::new(&rule(""));
+    let manager = turning_down(&site, TurnsDown { moved_consumers: true, ..TurnsDown::default() });
+    let client = manager.connect("app");
+    let heard = listen_for(&client, open(&client, "PAY.Q", "").unwrap(), "SECRET 0".len() as i32);
+    assert_eq!(run(&client, &heard), texts(0..3));
+}
+
+#[test]
+fn a_selector_that_mq_turns_down_fails_clearly_and_loses_nothing() {
+    let moved = TurnsDown { moved_consumers: true, ..TurnsDown::default() };
+    let calls = TurnsDown { calls_in_callback_exits: true, ..TurnsDown::default() };
+    for (turns_down, reason, advice) in
+        [(moved, NO_SELECTION, "read with MQGET"), (calls, 2500, "MQGET")]
+    {
+        let site = Site::new(&rule(""));
+        let manager = turning_down(&site, turns_down);
+        let client = manager.connect("app");
+        let hobj = open(&client, "PAY.Q", "amount > 0").unwrap();
+        let told = listen_with(&client, hobj, 0, -1).and_then(|heard| {
+            face::dispatch(*client);
+            heard.try_recv().unwrap()
+        });
+        assert_eq!((told, manager.depth("PAY.Q")), (Err(reason), 3));
+        assert!(site.log().contains(advice), "{}", site.log());
+        assert_eq!(drain(&client, hobj), ["SECRET 1", "SECRET 2"]);
+    }
+}
+
+#[test]
+fn a_failed_registration_ends_the_one_before_it() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager("QM", &["PAY.Q", "PLAIN"]);
+    let clash = mq::MQGMO_SYNCPOINT | mq::MQGMO_NO_SYNCPOINT;
+    // The exit refuses the first options itself, and MQ the second.
+    for (options, reason) in [(clash, 2046), (mq::MQGMO_BROWSE_NEXT, 2036)] {
+        for (queue, selector) in [("PLAIN", ""), ("PAY.Q", ""), ("PAY.Q", "amount IS NULL")] {
+            let client = manager.connect("app");
+            let mut target = Target::queue(queue).selecting(selector);
+            let hobj = client.open(&mut target, mq::MQOO_INPUT_SHARED).unwrap();
+            let heard = listen(&client, hobj);
+            assert_eq!(listen_with(&client, hobj, options, -1).unwrap_err(), reason);
+            manager.put("app", queue, "text").unwrap();
+            assert_eq!(run(&client, &heard), []);
+            // SAFETY: deregistering calls nothing.
+            let ended = unsafe {
+                client.callback(mq::MQOP_DEREGISTER, &defaults::CBD, hobj, defaults::MD, &gmo(0))
+            };
+            assert_eq!((ended, drain(&client, hobj).len()), (Err(2448), 1));
+        }
+    }
 }

@@ -52,12 +52,13 @@ mq.ConnxSync('SANDBOX', new mq.MQCNO(), (error, connection) => {
   check(error);
   const object = open(connection, MQC.MQOO_OUTPUT | MQC.MQOO_INPUT_SHARED | MQC.MQOO_BROWSE, null);
   [0, 1, 2].forEach((amount) => put(connection, object, amount));
-  get(connection, object, MQC.MQGMO_BROWSE_FIRST, 'browsed');
+  get(connection, object, MQC.MQGMO_BROWSE_FIRST | MQC.MQGMO_MARK_BROWSE_HANDLE, 'browsed');
   const bare = new mq.MQGMO();
   bare.Options = MQC.MQGMO_NO_PROPERTIES;
   mq.GetSync(object, new mq.MQMD(), bare, Buffer.alloc(7), (short) => console.log('short', short.mqrc));
   get(connection, open(connection, MQC.MQOO_INPUT_SHARED, 'amount > 1'), 0, 'selected');
-  get(connection, object, 0, 'got');
+  get(connection, object, MQC.MQGMO_SYNCPOINT_IF_PERSISTENT, 'got');
+  mq.Cmit(connection, check);
 
   bare.Options |= MQC.MQGMO_WAIT;
   bare.WaitInterval = 30000;

@@ -4,7 +4,7 @@ use libmqm_sys::{self as mq, MQMD};
 use mqseal_mqformat::{defaults, field};
 use mqseal_mqi::Target;
 use mqseal_sandbox::channel::{Channel, DEAD_LETTER_QUEUE};
-use mqseal_sandbox::{Config, Queue, QueueKind};
+use mqseal_sandbox::{Config, Profile, Queue, QueueKind};
 use mqseal_tests::Site;
 use mqseal_tests::ibmmq::{Manager, drain, open, text_md};
 
@@ -28,6 +28,10 @@ fn link(from: &Manager) {
 }
 
 fn run(from: &Manager, to: &Manager, put_as_sender: bool) -> Vec<Vec<u8>> {
+    // What a receiving channel needs with or without mqseal, for itself and for each sender.
+    to.grant("chl", Profile::Manager, "+altusr");
+    to.grant("*", Profile::Manager, "+setall");
+    to.grant("*", Profile::Queue("*".into()), "+setall");
     Channel { from: &from.sandbox, to: &to.sandbox, user: "chl", put_as_sender }.run().unwrap()
 }
 

@@ -21,6 +21,7 @@ fn the_demo_shows_a_leak_and_then_none() {
     assert!(!part(2).contains("4111") && !part(2).contains("Acme"));
     assert!(!part(3).contains("4111") && part(3).contains("Acme"));
     assert!(part(5).contains("PAY.IN  MQSTR") && part(6).contains("Pay 9000.00"), "{output}");
+    assert!(part(7).contains("Pay 250.00") && part(7).contains("Pay 40.00"), "{output}");
     assert!(output.contains("\nFAIL: ") && output.contains("\nPASS: "));
 }
 
@@ -89,4 +90,22 @@ fn inspect_says_why_an_envelope_does_not_open_and_never_shows_content() {
             "{run:?}"
         );
     }
+}
+
+#[test]
+fn a_reader_without_the_printed_authorities_is_told_which_are_missing() {
+    let site = Site::new(&rule(""));
+    site.run(&["sandbox", "create", "sb"]).ok();
+    site.run(&["sandbox", "define", "sb", "PAY.IN"]).ok();
+    site.run_with_input(&["sandbox", "put", "sb", "PAY.IN"], b"SECRET").ok();
+    let grant = |rest: &[&str]| site.run(&[&["sandbox", "grant", "sb", "app"], rest].concat());
+    let get = || site.run(&["sandbox", "get", "sb", "PAY.IN", "--user", "app"]);
+    assert!(grant(&["get"]).stderr.contains("+get"));
+    grant(&["+connect"]).ok();
+    grant(&["+get", "--queue", "PAY.*"]).ok();
+    assert!(get().stderr.contains("2035") && site.log().contains("grant +browse +inq"));
+    grant(&["+browse", "+inq", "--queue", "PAY.IN"]).ok();
+    assert_eq!(get().ok(), "SECRET");
+    let scan = mqseal_tests::activemq::scan(&site, &[&site.dir().join("sb")], &[]);
+    assert_eq!(scan["verdict"], "pass");
 }

@@ -3,7 +3,7 @@
 use libmqm_sys::{self as mq, MQMD};
 use mqseal_mqformat::{defaults, field};
 use mqseal_mqi::Target;
-use mqseal_sandbox::{Queue, QueueKind};
+use mqseal_sandbox::{Profile, Queue, QueueKind};
 use mqseal_tests::Site;
 use mqseal_tests::ibmmq::{Manager, body, gmo, next, settle, text_md};
 
@@ -29,6 +29,7 @@ fn replies_on_a_dynamic_queue_are_covered_by_its_model() {
     let (client, server) = (manager.connect("app"), manager.connect("app"));
     let mut dynamic = Target::queue("PAY.MODEL").selecting("amount = 2");
     let replies = client.open(&mut dynamic, mq::MQOO_INPUT_EXCLUSIVE).unwrap();
+    manager.set_up("QUEUE", &Profile::Queue("AMQ.*".into()));
     let asking = |reply_to: &str| MQMD {
         MsgType: mq::MQMT_REQUEST,
         ReplyToQ: field::padded(reply_to),
@@ -75,6 +76,7 @@ fn a_dynamic_queue_stays_covered_when_the_audit_folder_vanishes() {
             let mut target = from_model(model, &format!("{prefix}*"));
             let hobj = client.open(&mut target, mq::MQOO_INPUT_EXCLUSIVE).unwrap();
             assert_eq!(target.name.strip_prefix(prefix).unwrap().len(), 16);
+            manager.set_up("QUEUE", &Profile::Queue(target.name.clone()));
             (target.name, hobj)
         });
         std::fs::remove_dir_all(site.dir().join("audit")).unwrap();
@@ -123,6 +125,7 @@ fn a_queue_that_is_older_than_its_models_rule_keeps_working() {
     let manager = with_models(&site);
     let (client, mut target) = (manager.connect("app"), Target::queue("PAY.MODEL"));
     let replies = client.open(&mut target, mq::MQOO_INPUT_EXCLUSIVE).unwrap();
+    manager.set_up("QUEUE", &Profile::Queue("AMQ.*".into()));
     site.set_rules(&rule(""));
     settle();
     manager.put("app", &target.name, "reply").unwrap();

@@ -100,13 +100,7 @@ fn a_dead_letter_whose_queue_cannot_be_made_out_is_not_stored_in_clear() {
         site.manager_with("QM", Config { name: "QM".into(), ..config }, &["PAY.Q", "DLQ"]);
     manager.define(Queue::of("ALIAS", QueueKind::Alias("PAY.Q".into())));
     let client = manager.connect("app");
-    let put = |options, mut md, data: &[u8]| {
-        let mut pmo = mq::MQPMO { Options: options, ..defaults::PMO };
-        client.put1(&mut Target::queue("DLQ"), &mut md, &mut pmo, data).check()
-    };
     let (mut md, data) = dead_letter("ALIAS", "SECRET");
-    assert_eq!(put(mq::MQPMO_MD_FOR_OUTPUT_ONLY, defaults::MD, &data), Err(mq::MQRC_MD_ERROR));
-
     let hobj = client.open(&mut Target::queue("DLQ"), mq::MQOO_OUTPUT).unwrap();
     let put = client.put(hobj, &mut md, &mut defaults::PMO.clone(), &data).check();
     assert_eq!((put, manager.depth("DLQ")), (Err(mq::MQRC_HANDLE_NOT_AVAILABLE), 0));

@@ -3,10 +3,10 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use libmqm_sys as mq;
-use mqseal_sandbox::{Config, Login, Stanza};
+use mqseal_mqi::Target;
+use mqseal_sandbox::{Config, Login, Queue, QueueKind, Stanza};
 use mqseal_tests::Site;
-use mqseal_tests::ibmmq::{Manager, drain, eventually, next, open, settle};
+use mqseal_tests::ibmmq::{Manager, drain, eventually, next, open, settle, text_md};
 
 use crate::{QUARANTINE, SECURITY_ERROR, rule};
 
@@ -76,27 +76,51 @@ fn loaded_keys_and_a_loaded_policy_outlive_their_files() {
 }
 
 #[test]
-fn only_a_policy_that_cannot_be_read_refuses_the_connection() {
+fn under_a_broken_policy_only_the_queue_managers_own_traffic_flows_until_it_is_mended() {
+    let rules = rule("[[protect]]\nname = 'own'\nqueues = ['SYSTEM.OURS.*']\nallow.get = ['*']");
+    let site = Site::new(&rules);
+    let good = fs::read_to_string(site.policy()).unwrap();
+    fs::write(site.policy(), good.replace("[keys]", "[kyes]")).unwrap();
+    let (own, dead) = ("SYSTEM.ADMIN.COMMAND.QUEUE", "SYSTEM.DEAD.LETTER.QUEUE");
+    let others = ["PAY.Q", "PLAIN", "SYSTEM.DEFAULT.LOCAL.QUEUE", "SYSTEM.OURS.Q", "SYSTEM.ALIAS"];
+    let manager = site.manager("QM", &[&[own, dead], &others[..]].concat());
+    manager.define(Queue::of("SYSTEM.ALIAS", QueueKind::Alias("PAY.Q".into())));
+    for login in [Login::internal(), Login::client("app")] {
+        let client = manager.sandbox.connect(&login).unwrap();
+        let send = |to, md, data: &[u8]| client.send(to, md, &[], data).map(drop);
+        send(Target::queue(own), text_md(), b"CONTROL").unwrap();
+        assert_eq!(drain(&client, open(&client, own, "").unwrap()), ["CONTROL"]);
+        for queue in others {
+            assert_eq!(send(Target::queue(queue), text_md(), b"SECRET"), Err(SECURITY_ERROR));
+            assert_eq!(open(&client, queue, ""), Err(SECURITY_ERROR));
+        }
+        let (md, letter) = crate::failed_deliveries::dead_letter("PAY.Q", "SECRET");
+        assert_eq!(send(Target::queue(dead), md, &letter), Err(SECURITY_ERROR));
+        assert_eq!(send(Target::topic("pay/eu"), text_md(), b"SECRET"), Err(SECURITY_ERROR));
+        assert_eq!(crate::topics::subscribe(&client, "pay/#", ""), Err(SECURITY_ERROR));
+    }
+    let log = fs::read_to_string(site.dir().join("mqseal.log")).unwrap();
+    assert!(log.contains("policy.toml:2") && log.contains("\"PAY.Q\" is refused"), "{log}");
+
+    let client = manager.sandbox.connect(&Login::internal()).unwrap();
+    fs::write(site.policy(), good).unwrap();
+    eventually(|| client.send(Target::queue("PAY.Q"), text_md(), &[], b"SECRET").is_ok());
+    assert_eq!(manager.get("app", "PAY.Q").unwrap(), "SECRET");
+    assert!(manager.holds("CONTROL") && !manager.holds("SECRET"));
+}
+
+#[test]
+fn a_stanza_that_names_no_policy_lets_nothing_through() {
     let site = Site::new(&rule(""));
-    let connect = |name, data: String| {
-        let manager = site.manager_with(
-            name,
-            Config { exit: Some(Stanza { data, ..site.stanza() }), ..Config::default() },
-            &[],
-        );
-        manager.sandbox.connect(&Login::client("app")).map(drop)
+    let put = |name, data: String| {
+        let config = Config { exit: Some(Stanza { data, ..site.stanza() }), ..Config::default() };
+        site.manager_with(name, config, &["PLAIN"]).put("app", "PLAIN", "text")
     };
     let long = site.dir().join("a-name-that-mq-will-cut.toml");
     fs::copy(site.policy(), &long).unwrap();
-    assert_eq!(connect("cut", long.display().to_string()), Err(mq::MQRC_API_EXIT_ERROR));
-    fs::write(site.dir().join("bad.toml"), "version = 1\nkyes = 1\n").unwrap();
-    assert_eq!(
-        connect("bad", site.dir().join("bad.toml").display().to_string()),
-        Err(mq::MQRC_API_EXIT_ERROR)
-    );
-    let log = fs::read_to_string(site.dir().join("mqseal.log")).unwrap();
-    assert!(log.contains("bad.toml:2") && log.contains("keys"), "{log}");
-    assert_eq!(connect("good", format!("  {}  ", site.policy().display())), Ok(()));
+    assert_eq!(put("cut", long.display().to_string()), Err(SECURITY_ERROR));
+    assert_eq!(put("relative", "policy.toml".into()), Err(SECURITY_ERROR));
+    assert_eq!(put("good", format!("  {}  ", site.policy().display())), Ok(()));
 }
 
 #[test]

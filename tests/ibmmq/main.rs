@@ -11,11 +11,16 @@ mod dynamic;
 mod failed_deliveries;
 mod faults;
 mod fixtures;
+mod handles;
 mod host;
 mod messages;
 mod node;
 mod probe;
+mod readers;
+mod segments;
 mod selectors;
+mod streaming;
+mod strictness;
 mod topics;
 
 use mqseal_mqformat::MqProperty;

@@ -171,16 +171,3 @@ fn reports_arrive_without_the_envelope_that_they_quote() {
     assert!(manager.depth(crate::QUARANTINE) == 0 && !manager.holds("SECRET"));
     assert_eq!(mqseal_tests::activemq::scan(&site, &[&manager.dir], &[])["verdict"], "pass");
 }
-
-#[test]
-fn a_descriptor_that_is_left_to_the_handles_is_refused_only_where_it_would_be_sealed() {
-    let site = Site::new(&rule(""));
-    let manager = site.manager("QM", &["PAY.Q", "PLAIN"]);
-    let client = manager.connect("app");
-    let put = |queue| {
-        let mut pmo = MQPMO { Options: mq::MQPMO_MD_FOR_OUTPUT_ONLY, ..defaults::PMO };
-        client.put1(&mut Target::queue(queue), &mut text_md(), &mut pmo, b"text").check()
-    };
-    assert_eq!([put("PAY.Q"), put("PLAIN")], [Err(mq::MQRC_MD_ERROR), Ok(())]);
-    assert!(manager.depth("PAY.Q") == 0 && site.log().contains("give an MQMD"));
-}

@@ -162,3 +162,36 @@ fn a_covered_queue_is_subscribed_only_to_what_arrives_sealed() {
         assert_eq!(onto("trainee", "hr/#"), Err(NOT_AUTHORIZED));
     }
 }
+
+#[test]
+fn resuming_an_unmanaged_subscription_gives_a_handle_that_opens_and_records() {
+    for queue in ["SHARED", "PAY.Q"] {
+        let site = Site::new(&rule(""));
+        let manager = site.manager("QM", &[]);
+        manager.define(Queue { propctl: mq::MQPROP_NONE, ..Queue::local(queue) });
+        let durable = |client: &Client, options, hobj| {
+            let asked = asking("pay/#", "", options | mq::MQSO_DURABLE);
+            client
+                .subscribe(&mut Subscription { name: "kept".into(), ..asked }, hobj)
+                .map(|it| it.0)
+        };
+        // As DEFINE SUB makes it, out of the exit's sight.
+        let admin = manager.bypass();
+        durable(&admin, mq::MQSO_CREATE, open(&admin, queue, "").unwrap()).unwrap();
+        publish(&manager, "pay/eu", 1);
+        manager.put("app", queue, "direct").unwrap();
+        publish(&manager, "pay/eu", 2);
+
+        let resume = |client: &Client| durable(client, mq::MQSO_RESUME, mq::MQHO_NONE);
+        assert_eq!(resume(&manager.connect("stranger")), Err(NOT_AUTHORIZED));
+        let client = manager.connect("app");
+        let hobj = resume(&client).unwrap();
+        assert_eq!(client.receive(hobj, defaults::MD, gmo(0)).unwrap().data, b"SECRET 1");
+        assert_eq!(
+            run(&client, &listen(&client, hobj)),
+            [Ok("direct".into()), Ok("SECRET 2".into())]
+        );
+        let recorded = site.records(&["--action", "get", "--outcome", "ok"]).len();
+        assert_eq!(recorded, if queue == "PAY.Q" { 3 } else { 2 });
+    }
+}

@@ -1,14 +1,36 @@
-//! A sandbox that loads the installed exit.
+//! A sandbox that loads the installed exit, whose users hold only what `setup ibmmq` grants.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use libmqm_sys::{self as mq, MQGMO, MQMD};
 use mqseal_mqformat::{MqProperty, Shape, defaults, format};
 use mqseal_mqi::{Hobj, Reason, Target};
-use mqseal_sandbox::{Client, Config, Login, Queue, QueueManager, Received, Stanza};
+use mqseal_sandbox::{
+    Client, Config, Grant, Login, Profile, Queue, QueueManager, Received, Stanza, Switches,
+};
 
 use crate::{Site, files_holding, installed};
+
+const QUARANTINE: &str = "MQSEAL.QUARANTINE";
+
+/// The authorities that `setup ibmmq` prints, each with the profile that it names or "qmgr".
+static SETUP: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+    let site =
+        Site::new("[[protect]]\nname = 'r'\nqueues = ['Q']\ntopics = ['t']\nallow.get = ['*']");
+    let steps = site.run(&["setup", "ibmmq"]).ok();
+    let commands = steps.lines().filter(|line| line.starts_with("setmqaut"));
+    let read = |line: &str| {
+        let (start, authorities) = line.split_at(line.find('+').unwrap());
+        let profile = start.split_whitespace().rev().nth(2).unwrap();
+        (profile.to_owned(), authorities.to_owned())
+    };
+    commands.map(read).collect()
+});
+
+/// The reasons that MQ gives a call which is wrong in itself.
+const MALFORMED: [Reason; 6] = [2045, 2046, 2067, 2256, 2257, 2331];
 
 /// A queue manager with a folder of its own.
 pub struct Manager {
@@ -29,7 +51,7 @@ impl Site {
     pub fn manager(&self, name: &str, queues: &[&str]) -> Manager {
         let config = Config { name: name.into(), exit: Some(self.stanza()), ..Config::default() };
         let manager = self.manager_with(name, config, queues);
-        manager.define(Queue::local("MQSEAL.QUARANTINE"));
+        manager.define(Queue::local(QUARANTINE));
         manager
     }
 
@@ -38,6 +60,8 @@ impl Site {
         let dir = self.dir().join(name);
         let sandbox = QueueManager::create(&dir, &Config { sync: false, ..config }).unwrap();
         let manager = Manager { sandbox, dir };
+        manager.set_up("qmgr", &Profile::Manager);
+        manager.set_up("TOPIC", &Profile::Topic("SYSTEM.BASE.TOPIC".into()));
         queues.iter().for_each(|queue| manager.define(Queue::local(queue)));
         manager
     }
@@ -49,9 +73,29 @@ impl Site {
 }
 
 impl Manager {
-    /// Defines or alters a queue.
+    /// Defines or alters a queue, and sets it up for everyone. A quarantine queue is for the user
+    /// `mover` to read.
     pub fn define(&self, queue: Queue) {
+        let profile = Profile::Queue(queue.name.clone());
+        if queue.name.starts_with(QUARANTINE) {
+            self.set_up(QUARANTINE, &profile);
+            self.grant("mover", profile, "+get");
+        } else {
+            self.set_up("QUEUE", &profile);
+        }
         self.sandbox.define(queue).unwrap();
+    }
+
+    /// Gives everyone, on `profile`, what `setup ibmmq` prints for the name `like`.
+    pub fn set_up(&self, like: &str, profile: &Profile) {
+        for (_, authorities) in SETUP.iter().filter(|(name, _)| name == like) {
+            self.grant("*", profile.clone(), authorities);
+        }
+    }
+
+    /// Gives a user more.
+    pub fn grant(&self, user: &str, profile: Profile, authorities: &str) {
+        self.sandbox.grant(Grant::new(user, profile, authorities).unwrap()).unwrap();
     }
 
     /// A client's connection.
@@ -105,6 +149,20 @@ impl Manager {
     pub fn holds(&self, text: &str) -> bool {
         !files_holding(&self.dir, text).is_empty()
     }
+}
+
+impl Drop for Manager {
+    fn drop(&mut self) {
+        let failures = self.sandbox.exit_failures();
+        let is_sound = MALFORMED.iter().all(|reason| !failures.contains(reason));
+        assert!(is_sound || std::thread::panicking(), "the exit's calls failed with {failures:?}");
+    }
+}
+
+/// Every switch off, every switch on, and each one set against the others.
+pub fn each_switch() -> impl Iterator<Item = Switches> {
+    let alone = (0..Switches::COUNT).map(|bit| 1 << bit).chain([0]);
+    alone.flat_map(|bits: u32| [bits, !bits]).map(Switches::from_bits)
 }
 
 /// The descriptor of a text message in UTF-8.

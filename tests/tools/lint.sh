@@ -12,9 +12,7 @@ shellcheck --external-sources .ci/run "${scripts[@]}"
 
 mkdir -p target/tools
 bash tests/tools/activemq-clients.sh target/tools >/dev/null
-for role in -UPROBE_EXIT -DPROBE_EXIT; do
-  cc -std=c11 -Wall -Wextra -Werror -fsyntax-only "$role" ffi/ibmmq/probe.c
-done
+cc -std=c11 -Wall -Wextra -Werror -fsyntax-only ffi/ibmmq/*.c
 
 command -v npm >/dev/null || debian_install nodejs npm
 [ -x target/tools/eslint/node_modules/.bin/eslint ] ||

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use libmqm_sys as mq;
-use mqseal_interceptor::View;
+use mqseal_interceptor::{Call, View};
 use mqseal_mqi::{Hobj, Mqi, Target};
+use mqseal_policy::{Rule, Verb};
 
 use crate::cover::{Cover, Place};
 use crate::identity::{Claim, Who};
@@ -55,6 +56,8 @@ pub(crate) struct Object {
     /// The view that the fields below are from. No view has generation 0.
     pub generation: u64,
     pub cover: Cover,
+    /// Some of its messages may be under a rule that does not allow this caller.
+    pub hides_some: bool,
     /// The exit has nothing to do on a put without routing headers.
     pub puts_pass: bool,
     /// The exit has nothing to do before a get.
@@ -95,6 +98,11 @@ impl Connection {
         self.who.clone()
     }
 
+    /// Follows a handle's STREAMQ, if this process has not lately.
+    pub fn check_streaming(&self, object: &Object) {
+        crate::streaming::check(&self.view, &self.site, self.lease.inquired(), object);
+    }
+
     /// A handle's record, brought up to date with the current view.
     #[inline(always)]
     pub fn object(&mut self, hobj: Hobj) -> Option<(&View, &mut Site, &mut Object)> {
@@ -112,15 +120,23 @@ impl Object {
         let mut cover = self.place.cover(view.policy(), &site.manager);
         // A note of a subscription that has vanished since is no less true.
         let was_noted = self.cover.by_topic && self.place.local_queue().is_some();
-        cover.by_topic |= was_noted && cover.rule.is_none();
+        if was_noted && cover.rule.is_none() && !cover.by_topic {
+            (cover.by_topic, cover.possible) = (true, view.policy().rules.clone());
+        }
         self.puts_pass = cover.rule.is_none() && site.backout_source(&self.place).is_none();
+        let permits = |rule: &Rule, verb| {
+            view.permits(&Call { rule: Some(rule), ..cover.call(self.who.caller(), verb) }).is_ok()
+        };
+        let reads = |rule: &Arc<Rule>| {
+            permits(rule, Verb::Browse) && !rule.is_mover(&self.who.caller().identity)
+        };
+        self.hides_some = cover.by_topic && !cover.possible.iter().all(|it| permits(it, Verb::Get));
+        cover.streamed = cover.streamed && view.policy().rules.iter().any(reads);
         let is_quarantine = !view.policy().quarantine_rules(&cover.destination).is_empty();
-        let guarded = cover.rule.is_some() || cover.by_topic || is_quarantine;
         self.gets_pass = !self.selection.filters()
-            && (!guarded || {
-                let call = cover.call(self.who.caller(), mqseal_policy::Verb::Get);
-                call.by_mover()
-                    || cover.rule.is_none() && !cover.by_topic && view.permits(&call).is_ok()
+            && (!(cover.is_guarded() || is_quarantine) || {
+                let call = cover.call(self.who.caller(), Verb::Get);
+                call.by_mover() || !cover.is_guarded() && view.permits(&call).is_ok()
             });
         (self.cover, self.generation) = (cover, view.generation());
     }

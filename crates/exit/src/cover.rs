@@ -7,7 +7,7 @@ use mqseal_interceptor::{Call, Caller};
 use mqseal_mqi::{Mqi, Reason, Target};
 use mqseal_policy::{Kind, Policy, Rule, Verb, Wildcards};
 
-use crate::subscribed::Note;
+use crate::note::Note;
 
 /// What a name resolved to.
 #[derive(Clone, Default)]
@@ -28,10 +28,12 @@ pub(crate) enum Place {
         alias: Option<String>,
     },
     List(Vec<Place>),
-    /// The managed queue of a subscription.
+    /// A subscription's queue, as MQSUB opened it.
     Subscription {
         filter: String,
         wildcards: Wildcards,
+        /// If not, it is an ordinary queue, whose name only its messages will tell.
+        managed: bool,
     },
 }
 
@@ -43,6 +45,10 @@ pub(crate) struct Cover {
     pub rule: Option<Arc<Rule>>,
     /// Publications arrive here, each under the rule of its own topic.
     pub by_topic: bool,
+    /// The rules that its messages may be under, if that differs from one to the next.
+    pub possible: Vec<Arc<Rule>>,
+    /// Copies from a covered queue arrive here, each under the rule of its key.
+    pub streamed: bool,
     /// A distribution list whose queues are not all under one rule.
     pub mixed: bool,
 }
@@ -138,8 +144,16 @@ impl Place {
             Self::Queue { name, alias, local } => {
                 let rule = policy.find_with_dynamic(name).map(|found| found.rule);
                 let rule = rule.or_else(|| by_name(alias));
-                let subscribed = || Note::new(policy, manager, name).exists();
-                Cover { by_topic: rule.is_none() && *local && subscribed(), ..plain(name, rule) }
+                let noted = |note: Note| rule.is_none() && *local && note.exists();
+                let by_topic = noted(Note::subscribed(policy, manager, name));
+                let streamed = noted(Note::streamed(policy, manager, name));
+                let possible = policy.rules.iter().filter(|it| by_topic && !it.topics.is_empty());
+                Cover {
+                    by_topic,
+                    streamed,
+                    possible: possible.cloned().collect(),
+                    ..plain(name, rule)
+                }
             }
             Self::Topic { topic, alias } => {
                 plain(topic, policy.rule_for_topic(topic).or_else(|| by_name(alias)))
@@ -152,16 +166,25 @@ impl Place {
                     |one: &Cover| one.rule.as_ref().map(Arc::as_ptr) == rule.map(Arc::as_ptr);
                 Cover { mixed: !all.iter().all(same), ..plain(&names.join(","), rule) }
             }
-            Self::Subscription { filter, wildcards } => {
+            Self::Subscription { filter, wildcards, managed: true } => {
                 let reach = policy.reach(Kind::Topic, filter, *wildcards);
                 let by_topic = reach.whole.is_none() && !reach.rules.is_empty();
-                Cover { by_topic, ..plain(filter, reach.whole.as_ref()) }
+                Cover { by_topic, possible: reach.rules, ..plain(filter, reach.whole.as_ref()) }
+            }
+            Self::Subscription { filter, .. } => {
+                let possible = policy.rules.clone();
+                Cover { by_topic: !possible.is_empty(), possible, ..plain(filter, None) }
             }
         }
     }
 }
 
 impl Cover {
+    /// Whether a reader may find envelopes here that are to be opened.
+    pub fn is_guarded(&self) -> bool {
+        self.rule.is_some() || self.by_topic || self.streamed
+    }
+
     pub fn seals(&self) -> bool {
         self.rule.as_ref().is_some_and(|rule| rule.seal)
     }

@@ -7,9 +7,11 @@
 
 #[allow(unsafe_code, reason = "MQ calls it with raw pointers")]
 mod abi;
+mod blind;
 mod connection;
 mod cover;
 mod identity;
+mod note;
 mod open;
 mod process;
 mod put;
@@ -18,8 +20,8 @@ mod read;
 mod route;
 mod selection;
 pub mod stored;
+mod streaming;
 mod subscribe;
-mod subscribed;
 
 pub use abi::MqsealInit;
 pub use selection::naming;

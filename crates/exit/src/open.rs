@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use libmqm_sys as mq;
 use mqseal_interceptor::{Refusal, RefusalKind, View};
+use mqseal_mqformat::options::INPUT;
 use mqseal_mqi::{Hobj, Mqi, Reason, Target};
 use mqseal_policy::{Rule, Verb};
 
@@ -12,8 +13,6 @@ use crate::cover::{Cover, Place};
 use crate::identity::Who;
 use crate::read::Reader;
 use crate::selection::Selection;
-
-const INPUT: i32 = mq::MQOO_INPUT_AS_Q_DEF | mq::MQOO_INPUT_SHARED | mq::MQOO_INPUT_EXCLUSIVE;
 
 impl Connection {
     /// Prepares a handle's record before the open. The open must use its selection's text.
@@ -32,7 +31,7 @@ impl Connection {
             let place = probe(browse).or_else(|_| probe(options))?;
             let cover = place.cover(self.view.policy(), manager);
             let call = cover.call(who.caller(), verb);
-            if (cover.rule.is_some() || cover.by_topic) && !call.by_mover() {
+            if cover.is_guarded() && !call.by_mover() {
                 self.view.authorize(&call).map_err(|refusal| crate::reason(&refusal))?;
                 selection = Selection::plan(&self.view, &call, &target.selector, None)?;
             }
@@ -58,6 +57,11 @@ impl Connection {
         let (view, site) = (&*self.view, &mut self.site);
         let made_a_queue = opened.name != object.target.name;
         let admitted = locate(site, &object, &opened).and_then(|place| {
+            match made_a_queue {
+                _ if object.options & (INPUT | mq::MQOO_BROWSE | mq::MQOO_OUTPUT) == 0 => {}
+                true => crate::blind::admit_name(view, &object.target.name)?,
+                false => crate::blind::admit(view, &place)?,
+            }
             (object.target, object.place) = (opened, place);
             object.review(view, site);
             authorize(view, &object)?;
@@ -67,10 +71,15 @@ impl Connection {
                 object.place.forget_alias();
                 object.review(view, site);
             }
-            prepare_reading(view, site, &mut object)
+            prepare_reading(view, site, hobj, &mut object)
         });
         match admitted {
-            Ok(()) => self.remember(hobj, object),
+            Ok(()) => {
+                if object.options & mq::MQOO_OUTPUT != 0 || object.reader.is_some() {
+                    self.check_streaming(&object);
+                }
+                self.remember(hobj, object);
+            }
             Err(_) if made_a_queue => _ = site.mqi.close(hobj, mq::MQCO_DELETE),
             Err(_) => _ = site.mqi.close(hobj, mq::MQCO_NONE),
         }
@@ -87,7 +96,41 @@ impl Connection {
 
     /// Lets go of the exit's own handle first, which would keep a dynamic queue in use.
     pub fn before_close(&mut self, hobj: Hobj) -> Option<Reader> {
-        self.objects.get_mut(&hobj)?.reader.take()
+        self.objects.get_mut(&hobj)?.reader.take_if(|reader| reader.own != hobj)
+    }
+
+    /// What a put goes through, for a handle that was opened out of the exit's sight, as by
+    /// another exit. `None` lets the put be. It is asked each time, since a close is unseen too.
+    pub fn identify(&mut self, who: Arc<Who>, hobj: Hobj) -> Result<Option<Object>, Reason> {
+        let (view, site) = (&*self.view, &self.site);
+        let seals = view.policy().rules.iter().any(|rule| rule.seal);
+        let name = match site.mqi.name(hobj, mq::MQCA_Q_NAME) {
+            Ok(name) => name,
+            Err(reason @ (mq::MQRC_HOBJ_ERROR | mq::MQRC_HCONN_ASYNC_ACTIVE)) => {
+                return Err(reason);
+            }
+            Err(_) if !seals && view.blindness().is_none() => return Ok(None),
+            Err(reason) => {
+                view.log().warn_once(&format!(
+                    "a put by {:?} is refused: its handle was opened out of the exit's sight, and \
+                     MQINQ does not say where it leads ({reason}). Have it opened with MQOO_INQUIRE",
+                    who.claim.origin
+                ));
+                return Err(mq::MQRC_SECURITY_ERROR);
+            }
+        };
+        let place =
+            Place::probe(site.mqi, &site.manager, &Target::queue(&name), Place::for_output(0))?;
+        self.stand_in(who, place).map(Some)
+    }
+
+    /// The record for one put, which has no handle of its own to keep it.
+    pub fn stand_in(&self, who: Arc<Who>, place: Place) -> Result<Object, Reason> {
+        crate::blind::admit(&self.view, &place)?;
+        let mut object = Object { place, who, ..Object::default() };
+        object.review(&self.view, &self.site);
+        self.check_streaming(&object);
+        Ok(object)
     }
 }
 
@@ -151,10 +194,11 @@ fn check_dynamic_name(view: &View, object: &Object) -> Result<(), Reason> {
 pub(crate) fn prepare_reading(
     view: &View,
     site: &mut Site,
+    hobj: Hobj,
     object: &mut Object,
 ) -> Result<(), Reason> {
     if reading_verb(object.options).is_some() && !object.gets_pass {
-        object.reader = Some(Reader::open(view, site, object)?);
+        object.reader = Some(Reader::open(view, site, hobj, object)?);
         crate::quarantine::drain(view, site, object.who.caller());
     }
     Ok(())

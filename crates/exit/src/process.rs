@@ -5,8 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arc_swap::ArcSwapOption;
-use mqseal_interceptor::{Interceptor, Log};
+use mqseal_interceptor::Interceptor;
 use mqseal_policy::DEFAULT_POLICY;
+
+use crate::streaming::Inquired;
+
+/// What the trail calls this host.
+const PROGRAM: &str = "ibmmq";
 
 /// Kept for the life of the process, so that a connection costs no parse and no unwrap. It has
 /// no lock that a fork could strand.
@@ -15,6 +20,7 @@ static LOADED: ArcSwapOption<Vec<Arc<Loaded>>> = ArcSwapOption::const_empty();
 struct Loaded {
     path: PathBuf,
     interceptor: Interceptor,
+    inquired: Inquired,
     connections: AtomicUsize,
 }
 
@@ -22,7 +28,7 @@ struct Loaded {
 pub(crate) struct Lease(Arc<Loaded>);
 
 impl Lease {
-    /// For the stanza's `Data=`. The cause of a failure is logged.
+    /// For the stanza's `Data=`. A policy that cannot be read is logged, and waited for.
     pub fn take(data: &str) -> Option<Self> {
         let path = Path::new(if data.is_empty() { DEFAULT_POLICY } else { data });
         let loaded = find(path).or_else(|| load(path))?;
@@ -33,6 +39,10 @@ impl Lease {
     #[inline]
     pub fn interceptor(&self) -> &Interceptor {
         &self.0.interceptor
+    }
+
+    pub fn inquired(&self) -> &Inquired {
+        &self.0.inquired
     }
 }
 
@@ -59,18 +69,19 @@ fn find(path: &Path) -> Option<Arc<Loaded>> {
 
 fn load(path: &Path) -> Option<Arc<Loaded>> {
     // A relative path would let an application choose its policy by changing its folder.
-    let interceptor = if path.is_absolute() {
-        Interceptor::load(path, "ibmmq").map_err(|error| error.to_string())
-    } else {
-        Err(format!("Data={} is not an absolute path: see `mqseal setup ibmmq`", path.display()))
+    let interceptor = match path.parent().filter(|_| path.is_absolute()) {
+        Some(folder) => Interceptor::load(path, PROGRAM)
+            .map_or_else(|error| blind(path, folder, &error.to_string()), Some),
+        None => {
+            let cause = format!(
+                "Data={} is not an absolute path: see `mqseal setup ibmmq`",
+                path.display()
+            );
+            blind(Path::new(""), Path::new("/etc/mqseal"), &cause)
+        }
     };
-    let interceptor = interceptor.inspect_err(|cause| {
-        let beside = path.parent().filter(|_| path.is_absolute());
-        let log = Log::new(beside.unwrap_or(Path::new("/etc/mqseal")));
-        log.error(format_args!("the connection is refused: {cause}"));
-    });
-    let (path, interceptor) = (path.to_owned(), interceptor.ok()?);
-    let new = Arc::new(Loaded { path, interceptor, connections: AtomicUsize::new(0) });
+    let (path, interceptor, inquired) = (path.to_owned(), interceptor?, Inquired::default());
+    let new = Arc::new(Loaded { path, interceptor, inquired, connections: AtomicUsize::new(0) });
     LOADED.rcu(|all| {
         let mut all = all.as_deref().cloned().unwrap_or_default();
         if !all.iter().any(|loaded| loaded.path == new.path) {
@@ -79,4 +90,12 @@ fn load(path: &Path) -> Option<Arc<Loaded>> {
         Some(Arc::new(all))
     });
     find(&new.path)
+}
+
+fn blind(path: &Path, folder: &Path, cause: &str) -> Option<Interceptor> {
+    let interceptor = Interceptor::blind(path, folder, PROGRAM, cause)?;
+    interceptor.view().log().error(format_args!(
+        "only the queue manager's own queues can be used until the policy is mended: {cause}"
+    ));
+    Some(interceptor)
 }

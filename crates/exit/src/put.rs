@@ -13,7 +13,7 @@ use crate::connection::Site;
 use crate::cover::{Cover, Place};
 use crate::identity::Who;
 use crate::open::admit;
-use crate::route::{Route, guess_shape};
+use crate::route::Route;
 use crate::stored::{Parts, Sealed};
 
 /// Marks an envelope that holds another, which could not be verified on its way to a
@@ -27,8 +27,6 @@ pub(crate) struct Put<'a> {
     pub who: &'a Who,
     pub md: &'a MQMD,
     pub pmo: &'a MQPMO,
-    /// MQ is to compose the descriptor from message handles, so `md` is not the message's.
-    pub md_in_handles: bool,
 }
 
 /// A put that is recorded, and may go ahead.
@@ -64,8 +62,7 @@ impl Put<'_> {
         cover: &Cover,
         data: &[u8],
     ) -> Result<Option<Admitted>, Reason> {
-        let guessed = self.md_in_handles.then(|| guess_shape(data)).flatten();
-        let message = Parts::new(guessed.unwrap_or_else(|| Shape::of(self.md)), data);
+        let message = Parts::new(Shape::of(self.md), data);
         let Route { onward, failed } = Route::of(self.view, self.site, (place, cover), &message)?;
         let entered = || std::iter::once(cover).chain(&onward).filter(|it| it.rule.is_some());
         entered().try_for_each(|cover| admit(self.view, cover, self.who, Verb::Put))?;
@@ -136,12 +133,6 @@ impl Put<'_> {
         mut message: Parts<'_>,
         marks: &[Property],
     ) -> Result<Prepared, Failure> {
-        if self.md_in_handles {
-            let cause = "a message whose descriptor is left to its handles cannot be sealed: give \
-                         an MQMD, without MQPMO_MD_FOR_OUTPUT_ONLY";
-            self.view.refuse(call, Refusal::new(RefusalKind::Unsealable, cause));
-            return Err(Failure::Mq(mq::MQRC_MD_ERROR));
-        }
         if rule.encrypt_rfh2_header {
             message.attached = attached(self.site.mqi, self.pmo)?.into();
         }

@@ -34,6 +34,7 @@ impl Route {
             let target =
                 Target { queue_manager: named.queue_manager, ..Target::queue(&named.queue) };
             let named = Place::probe_or_name(site.mqi, manager, &target, Place::for_output(0))?;
+            crate::blind::admit(view, &named)?;
             is_dead |= header.kind == Kind::Dlh;
             let list = if is_dead { &mut route.failed } else { &mut route.onward };
             list.push(named.cover(policy, manager));
@@ -46,12 +47,12 @@ impl Route {
     }
 }
 
-/// The shape of data that starts with a routing header, for a put whose descriptor is out of sight.
-pub(crate) fn guess_shape(data: &[u8]) -> Option<Shape> {
+/// Whether data starts with a routing header, for a put whose descriptor is costly to come by.
+pub(crate) fn starts_with_routing_header(data: &[u8]) -> bool {
     const BIG_ENDIAN: i32 = 273;
     let layouts = [mq::MQENC_NATIVE, BIG_ENDIAN].map(|order| [(order, 1208), (order, 500)]);
     let mut shapes = [format::XQH, format::DLH, format::MDE].into_iter().flat_map(|name| {
         layouts.into_iter().flatten().map(move |(order, ccsid)| Shape::new(name, order, ccsid))
     });
-    shapes.find(|shape| Chain::new(*shape, data).next().is_some())
+    shapes.any(|shape| Chain::new(shape, data).next().is_some())
 }

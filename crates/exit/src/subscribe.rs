@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use libmqm_sys as mq;
 use mqseal_interceptor::{Call, Refusal, RefusalKind, View};
-use mqseal_mqi::{Hobj, Reason, Subscription, Target};
+use mqseal_mqi::{Hobj, Reason, Subscription};
 use mqseal_policy::{Kind, Verb, Wildcards};
 
 use crate::connection::{Connection, Object};
 use crate::cover::{Cover, Place};
 use crate::identity::Who;
+use crate::note::Note;
 use crate::open::{admit, prepare_reading};
 use crate::selection::{self, Selection};
-use crate::subscribed::Note;
 
 const CARRIER: (&str, &str) = ("(mqseal.s IS NULL OR mqseal.s <> '", "')");
 
@@ -30,6 +30,7 @@ impl Connection {
         asked: &Subscription,
         hobj: Hobj,
     ) -> Result<String, Reason> {
+        crate::blind::admit_subscription(&self.view, asked)?;
         let defines = asked.options & (mq::MQSO_CREATE | mq::MQSO_ALTER) != 0;
         let queue = self.object(hobj).map(|(.., object)| object.cover.clone());
         let queue = queue.filter(|it| it.rule.is_some() && asked.options & mq::MQSO_MANAGED == 0);
@@ -40,7 +41,8 @@ impl Connection {
         let filter = self.whole_topic(asked)?;
         let (view, wildcards) = (&*self.view, wildcards(asked));
         let rules = view.policy().reach(Kind::Topic, &filter, wildcards).rules;
-        let cover = Place::Subscription { filter, wildcards }.cover(view.policy(), "");
+        let cover =
+            Place::Subscription { filter, wildcards, managed: true }.cover(view.policy(), "");
         queue.map_or(Ok(()), |queue| admit_onto(view, &cover, &queue, who))?;
         let call = cover.call(who.caller(), Verb::Get);
         if rules.is_empty() || call.by_mover() {
@@ -77,32 +79,45 @@ impl Connection {
         &mut self,
         who: Arc<Who>,
         made: &Subscription,
-        (hobj, hsub): (Hobj, Hobj),
+        (given, hobj, hsub): (Hobj, Hobj, Hobj),
     ) -> Result<String, Reason> {
-        let managed = made.options & mq::MQSO_MANAGED != 0;
-        let place = Place::Subscription { filter: made.topic.clone(), wildcards: wildcards(made) };
-        let cover = place.cover(self.view.policy(), "");
-        let admitted = if managed {
-            self.admit_managed(hobj, Object { place, who, ..Object::default() }, made)
-        } else {
-            self.admit_unmanaged(hobj, &cover, &who).map(|()| made.selector.clone())
+        let (mqi, asked_managed) = (self.site.mqi, made.options & mq::MQSO_MANAGED != 0);
+        // Resuming with no handle returns one, whether or not the subscription is managed.
+        let returned = hobj != given || asked_managed && !self.objects.contains_key(&hobj);
+        let name = returned.then(|| mqi.name(hobj, mq::MQCA_Q_NAME).ok()).flatten();
+        let managed = name.is_some_and(|name| name.starts_with("SYSTEM.MANAGED."))
+            || asked_managed && made.options & (mq::MQSO_RESUME | mq::MQSO_ALTER) == 0;
+        let place = |managed| Place::Subscription {
+            filter: made.topic.clone(),
+            wildcards: wildcards(made),
+            managed,
         };
+        let admitted = crate::blind::admit(&self.view, &place(managed)).and_then(|()| {
+            if !managed {
+                self.admit_unmanaged(hobj, &place(true).cover(self.view.policy(), ""), &who)?;
+            }
+            match returned {
+                true => self.admit_returned(hobj, place(managed), who, made),
+                false => Ok(made.selector.clone()),
+            }
+        });
         if admitted.is_err() {
-            let _ = self.site.mqi.close(hsub, mq::MQCO_NONE);
-            let _ = managed.then(|| self.site.mqi.close(hobj, mq::MQCO_NONE));
+            let _ = mqi.close(hsub, mq::MQCO_NONE);
+            let _ = returned.then(|| mqi.close(hobj, mq::MQCO_NONE));
         }
         admitted
     }
 
-    fn admit_managed(
+    /// Takes up the queue handle that MQSUB gave.
+    fn admit_returned(
         &mut self,
         hobj: Hobj,
-        mut object: Object,
+        place: Place,
+        who: Arc<Who>,
         made: &Subscription,
     ) -> Result<String, Reason> {
         let (view, site) = (&*self.view, &mut self.site);
-        object.options = mq::MQOO_INPUT_SHARED;
-        object.target = Target::queue(&site.mqi.name(hobj, mq::MQCA_Q_NAME).unwrap_or_default());
+        let mut object = Object { place, who, options: mq::MQOO_INPUT_SHARED, ..Object::default() };
         object.review(view, site);
         let call = object.cover.call(object.who.caller(), Verb::Get);
         let carried = carried(view, &made.selector);
@@ -116,7 +131,7 @@ impl Connection {
         if !object.gets_pass {
             admit(view, &object.cover, &object.who, Verb::Get)?;
         }
-        prepare_reading(view, site, &mut object)?;
+        prepare_reading(view, site, hobj, &mut object)?;
         self.remember(hobj, object);
         Ok(text.into())
     }
@@ -128,14 +143,16 @@ impl Connection {
         admit(&self.view, cover, who, Verb::Get)?;
         let Some(object) = self.objects.get_mut(&hobj) else { return Ok(()) };
         let Some(queue) = object.place.local_queue() else { return Ok(()) };
-        Note::new(self.view.policy(), &self.site.manager, queue).write().map_err(|error| {
-            let cause = format!("cannot note the subscription in the audit folder: {error}");
-            crate::refuse(
-                &self.view,
-                &cover.call(who.caller(), Verb::Get),
-                Refusal::new(RefusalKind::Audit, cause),
-            )
-        })?;
+        Note::subscribed(self.view.policy(), &self.site.manager, queue).write().map_err(
+            |error| {
+                let cause = format!("cannot note the subscription in the audit folder: {error}");
+                crate::refuse(
+                    &self.view,
+                    &cover.call(who.caller(), Verb::Get),
+                    Refusal::new(RefusalKind::Audit, cause),
+                )
+            },
+        )?;
         self.objects.values_mut().for_each(|object| object.generation = 0);
         Ok(())
     }

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::ArcSwap;
 use mqseal_policy::Policy;
 
-use crate::View;
 use crate::watch::{Stamp, ticks};
+use crate::{Blindness, View};
 
 /// How often a call looks at the policy and keyring files, in milliseconds.
 const CHECK_INTERVAL: u64 = 1000;
@@ -39,14 +39,30 @@ impl Interceptor {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let stamp = Stamp::of(&path);
         let view = View::new(Policy::load(&path)?, program, None);
-        Ok(Self {
+        Ok(Self::new(path, program, view, Seen { stamp, rejection: None }))
+    }
+
+    /// For a host that must run although its policy cannot be read, for this `cause`. Until it
+    /// can, each view [is blind](View::blindness), has no rules, and logs in `folder`.
+    pub fn blind(path: &Path, folder: &Path, program: &'static str, cause: &str) -> Option<Self> {
+        const NO_RULES: &[u8] =
+            b"version = 1\n[keys]\nkeyring = 'k'\nmaster = { file = 'm' }\n[audit]\ndir = '.'";
+        let policy = Policy::from_draft(NO_RULES, path, &folder.join("no policy")).ok()?;
+        let mut view = View::new(policy, program, None);
+        view.blindness = Some(Blindness { path: path.into(), cause: cause.into() });
+        let seen = Seen { stamp: Stamp::of(path), rejection: Some(cause.into()) };
+        Some(Self::new(path.into(), program, view, seen))
+    }
+
+    fn new(path: PathBuf, program: &'static str, view: View, seen: Seen) -> Self {
+        Self {
             path,
             program,
             generation: AtomicU64::new(view.generation()),
             current: ArcSwap::from_pointee(view),
             next_check: AtomicU64::new(ticks() + CHECK_INTERVAL),
-            seen: ArcSwap::from_pointee(Seen { stamp, rejection: None }),
-        })
+            seen: ArcSwap::from_pointee(seen),
+        }
     }
 
     /// The policy and keys in force. Take a view for each call, and use it throughout.

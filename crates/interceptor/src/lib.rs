@@ -31,4 +31,4 @@ pub use log::Log;
 pub use put::Sealed;
 pub use record::{Receipt, trail_config};
 pub use spool::{Spool, Spooled};
-pub use view::View;
+pub use view::{Blindness, View};

@@ -115,6 +115,9 @@ impl View {
     }
 
     pub(crate) fn reject_policy(&self, error: &mqseal_policy::Error) {
+        if self.blindness.is_some() {
+            return self.log().error(format_args!("the policy still cannot be read: {error}"));
+        }
         let cause = format!("the last good policy stays in force: {error}");
         self.log().error(format_args!("{cause}"));
         if let Some(keyring) = self.key_cache.last_good() {

@@ -1,5 +1,6 @@
 //! One policy and one state of the keyring, which together decide a call.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
@@ -15,6 +16,7 @@ use crate::{Call, Log, Refusal, RefusalKind, Spool};
 pub struct View {
     generation: u64,
     policy: Arc<Policy>,
+    pub(crate) blindness: Option<Blindness>,
     /// The rules that have boundaries.
     bounded: Arc<[Arc<Rule>]>,
     log: Arc<Log>,
@@ -27,7 +29,20 @@ pub struct View {
     pub(crate) announced_keys: Arc<AtomicU64>,
 }
 
+/// Why a process has never had a policy.
+pub struct Blindness {
+    /// The policy file.
+    pub path: PathBuf,
+    /// What was wrong with it when the process started.
+    pub cause: String,
+}
+
 impl View {
+    /// Set while the process has no policy, and so cannot tell what is covered.
+    pub fn blindness(&self) -> Option<&Blindness> {
+        self.blindness.as_ref()
+    }
+
     /// Grows whenever the policy or the keyring changes.
     #[inline]
     pub fn generation(&self) -> u64 {
@@ -119,6 +134,7 @@ impl View {
             announced: AtomicBool::new(false),
             announced_keys: Arc::default(),
             policy: Arc::new(policy),
+            blindness: None,
         }
     }
 
@@ -130,6 +146,7 @@ impl View {
         Self {
             generation: self.generation + 1,
             policy: self.policy.clone(),
+            blindness: None,
             bounded: self.bounded.clone(),
             log: self.log.clone(),
             keys: OnceLock::new(),

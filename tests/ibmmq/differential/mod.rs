@@ -4,17 +4,19 @@ mod messages;
 mod side;
 
 use std::collections::BTreeSet;
+use std::ops::RangeFrom;
 
 use fastrand::Rng;
 use libmqm_sys::{self as mq, MQGMO, MQMD, MQPMO};
 use mqseal_mqformat::defaults;
+use mqseal_mqformat::options::{BROWSE, UNDER_CURSOR};
 use mqseal_sandbox::{Config, Queue, QueueKind, Switches};
 use mqseal_selector::testing::Generator;
 use mqseal_tests::ibmmq::Manager;
 use mqseal_tests::{Site, files_holding};
 
 use messages::{BODY_MARK, PROPERTY_MARK, id, pick};
-use side::{Get, Outcome, Program, Step};
+use side::{Get, Outcome, Program, Step, TOPIC};
 
 const RULES: &str = r#"
 [[protect]]
@@ -28,6 +30,11 @@ queues = ["SHOWN"]
 cipher = "chacha20-poly1305"
 properties.clear = ["CLEAR"]
 properties.searchable = ["SEARCHABLE"]
+allow.get = ["user:app"]
+
+[[protect]]
+name = "topic"
+topics = ["TOPIC"]
 allow.get = ["user:app"]
 
 [[protect]]
@@ -45,7 +52,7 @@ const PROPCTL: [(i32, &str); 5] = [
     (mq::MQPROP_V6COMPAT, "PROPCTL(V6COMPAT)"),
 ];
 
-const OPTIONS: [(i32, &str); 13] = [
+const OPTIONS: [(i32, &str); 19] = [
     (mq::MQGMO_BROWSE_FIRST, "browse first"),
     (mq::MQGMO_BROWSE_NEXT, "browse next"),
     (mq::MQGMO_BROWSE_MSG_UNDER_CURSOR, "browse under the cursor"),
@@ -59,6 +66,12 @@ const OPTIONS: [(i32, &str); 13] = [
     (mq::MQGMO_PROPERTIES_IN_HANDLE, "properties in a handle"),
     (mq::MQGMO_PROPERTIES_FORCE_MQRFH2, "properties in an RFH2"),
     (mq::MQGMO_PROPERTIES_COMPATIBILITY, "compatible properties"),
+    (mq::MQGMO_SYNCPOINT_IF_PERSISTENT, "syncpoint if persistent"),
+    (mq::MQGMO_MARK_BROWSE_HANDLE, "mark"),
+    (mq::MQGMO_UNMARK_BROWSE_HANDLE, "unmark"),
+    (mq::MQGMO_UNMARKED_BROWSE_MSG, "unmarked"),
+    (mq::MQGMO_COMPLETE_MSG, "complete"),
+    (mq::MQGMO_ALL_MSGS_AVAILABLE, "all available"),
 ];
 
 const BEHAVIOURS: [&str; 26] = [
@@ -90,6 +103,9 @@ const BEHAVIOURS: [&str; 26] = [
     "a selector",
 ];
 
+/// A publication has an id of MQ's making, and a place in no group.
+const NOT_ON_TOPICS: [&str; 2] = ["by MsgId", "logical order"];
+
 #[test]
 fn sealing_whole_messages_changes_nothing() {
     compare("WHOLE", true);
@@ -105,8 +121,15 @@ fn leaving_the_rfh2_readable_changes_nothing() {
     compare("READABLE", false);
 }
 
-/// One sequence for each setting of the switches. `MQSEAL_ROUNDS` multiplies that.
+#[test]
+fn sharing_a_subscriptions_handle_changes_nothing() {
+    compare(TOPIC, true);
+}
+
+/// The four tests share out the settings of the switches, with one sequence for each.
+/// `MQSEAL_ROUNDS` multiplies that, and from 4 on gives each test every setting.
 fn compare(queue: &str, hides_properties: bool) {
+    let share = ["WHOLE", "SHOWN", "READABLE", TOPIC].iter().position(|it| *it == queue).unwrap();
     let names = mqseal_selector::testing::NAMES.map(|name| format!("{name:?}"));
     let rules = RULES
         .replace("\"CLEAR\"", &names[..2].join(","))
@@ -114,8 +137,11 @@ fn compare(queue: &str, hides_properties: bool) {
     let site = Site::new(&rules);
     let rounds: u64 = std::env::var("MQSEAL_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
     let mut reached = BTreeSet::new();
-    for seed in 0..rounds << Switches::COUNT {
-        let config = Config { switches: Switches::from_bits(seed as u32), ..Config::default() };
+    let each = 1 << (Switches::COUNT - 2);
+    for seed in 0..rounds * each {
+        let quarter = (share as u64 + seed + seed / each) % 4;
+        let switches = Switches::from_bits((seed % each + quarter * each) as u32);
+        let config = Config { switches, ..Config::default() };
         let plain = site.manager_with(&format!("plain/{seed}"), config.clone(), &[]);
         let config = Config { exit: Some(site.stanza()), ..config };
         let sealed = site.manager_with(&format!("sealed/{seed}"), config, &[]);
@@ -126,7 +152,8 @@ fn compare(queue: &str, hides_properties: bool) {
     }
 
     let names = PROPCTL.iter().chain(&OPTIONS).map(|(_, name)| *name).chain(BEHAVIOURS);
-    let missed: Vec<_> = names.filter(|name| !reached.contains(*name)).collect();
+    let applies = |name: &&str| queue != TOPIC || !NOT_ON_TOPICS.contains(name);
+    let missed: Vec<_> = names.filter(applies).filter(|name| !reached.contains(*name)).collect();
     assert!(missed.is_empty(), "no sequence reached {missed:?}");
     let holds = |folder, mark| !files_holding(&site.dir().join(folder), mark).is_empty();
     assert!(holds("plain", BODY_MARK) && holds("plain", PROPERTY_MARK));
@@ -140,7 +167,8 @@ fn compare(queue: &str, hides_properties: bool) {
 fn sequence(seed: u64, queue: &str, managers: [&Manager; 2], reached: &mut BTreeSet<String>) {
     let (rng, generator) = (&mut Rng::with_seed(seed), &mut Generator::new(seed));
     let (propctl, propctl_name) = pick(rng, &PROPCTL);
-    let name = pick(rng, &[queue, "ALIAS"]);
+    let name = if queue == TOPIC { TOPIC } else { pick(rng, &[queue, "ALIAS"]) };
+    let mut ids = rng.bool().then_some(10..);
     let mut sides = managers.map(|manager| {
         manager.define(Queue { propctl, ..Queue::local(queue) });
         manager.define(Queue { propctl, ..Queue::of("ALIAS", QueueKind::Alias(queue.into())) });
@@ -157,11 +185,14 @@ fn sequence(seed: u64, queue: &str, managers: [&Manager; 2], reached: &mut BTree
             }
             None => (usize::from(rng.u8(..4) == 0), step(rng, generator)),
         };
+        let step =
+            fit(step, queue, ids.as_mut(), selecting[who], sides[0][who].has_lost_its_place());
         let [expected, found] = sides.each_mut().map(|programs| programs[who].make(&step));
         history.push(format!("{who}: {} -> {}", summary(&step), expected.reason));
         assert!(
             found == expected,
-            "seed {seed}, {propctl_name}:\n{}\n{}",
+            "seed {seed}, {propctl_name}, {:?}:\n{}\n{}",
+            managers[0].sandbox.config().switches,
             history.join("\n"),
             difference(&expected, &found)
         );
@@ -188,6 +219,41 @@ fn sequence(seed: u64, queue: &str, managers: [&Manager; 2], reached: &mut BTree
     }
     drop(sides);
     assert_eq!(managers[0].depth(queue), managers[1].depth(queue));
+}
+
+/// Leaves out what the manual says that an application can notice.
+fn fit(
+    mut step: Step,
+    queue: &str,
+    ids: Option<&mut RangeFrom<u8>>,
+    selects: bool,
+    lost: bool,
+) -> Step {
+    let has_twins = ids.is_none();
+    match &mut step {
+        Step::Put { message, .. } => {
+            let md = &mut message.md;
+            md.MsgId = ids.and_then(Iterator::next).map_or(md.MsgId, id);
+            if queue == TOPIC {
+                (md.MsgFlags, md.GroupId, md.MsgSeqNumber) = (0, id(0), 1);
+            }
+        }
+        Step::Get(get) | Step::Consume(get) => {
+            if queue == TOPIC || has_twins && selects && get.gmo.Options & BROWSE != 0 {
+                get.gmo.Options &= !mq::MQGMO_LOGICAL_ORDER;
+            }
+            let by_cursor = mq::MQGMO_BROWSE_NEXT | UNDER_CURSOR;
+            if queue == TOPIC && lost && get.gmo.Options & by_cursor != 0 {
+                get.gmo.Options = get.gmo.Options & !by_cursor | mq::MQGMO_BROWSE_FIRST;
+            }
+        }
+        // MQ tests a subscription's selector once, when the message is published.
+        Step::Reopen(selector) if queue == TOPIC => {
+            *selector = selector.replace(" OR JMSRedelivered", "")
+        }
+        _ => {}
+    }
+    step
 }
 
 fn note_get(get: &Get, got: &Outcome, note: &mut impl FnMut(&str, bool)) {
@@ -219,7 +285,15 @@ fn step(rng: &mut Rng, generator: &mut Generator) -> Step {
             }
         }
         36..80 => {
-            let lock = pick(rng, &[0, 0, 0, mq::MQGMO_LOCK]);
+            let (mark, unmarked) = (mq::MQGMO_MARK_BROWSE_HANDLE, mq::MQGMO_UNMARKED_BROWSE_MSG);
+            let more = [
+                mq::MQGMO_LOCK,
+                mq::MQGMO_LOCK,
+                mark,
+                mark | unmarked,
+                mq::MQGMO_UNMARK_BROWSE_HANDLE,
+            ];
+            let lock = if rng.bool() { 0 } else { pick(rng, &more) };
             let how = [
                 0,
                 0,
@@ -237,7 +311,11 @@ fn step(rng: &mut Rng, generator: &mut Generator) -> Step {
             Step::Get(get(rng, how, 40_000))
         }
         80..87 => {
-            let how = pick(rng, &[0, 0, mq::MQGMO_SYNCPOINT, mq::MQGMO_BROWSE_NEXT]);
+            let sweep = mq::MQGMO_BROWSE_FIRST
+                | mq::MQGMO_UNMARKED_BROWSE_MSG
+                | mq::MQGMO_MARK_BROWSE_HANDLE;
+            let in_unit = [mq::MQGMO_SYNCPOINT, mq::MQGMO_SYNCPOINT_IF_PERSISTENT];
+            let how = pick(rng, &[0, 0, in_unit[0], in_unit[1], mq::MQGMO_BROWSE_NEXT, sweep]);
             let mut get = get(rng, how, -1);
             get.gmo.Options &= !mq::MQGMO_WAIT;
             Step::Consume(get)
@@ -259,6 +337,8 @@ fn get(rng: &mut Rng, how: i32, ample: i32) -> Get {
         | sometimes(mq::MQGMO_CONVERT, 3)
         | sometimes(mq::MQGMO_ACCEPT_TRUNCATED_MSG, 5)
         | sometimes(mq::MQGMO_LOGICAL_ORDER, 10)
+        | sometimes(mq::MQGMO_COMPLETE_MSG, 20)
+        | sometimes(mq::MQGMO_ALL_MSGS_AVAILABLE, 30)
         | sometimes(mq::MQGMO_WAIT, 20);
     let (message_id, correlation) = (sometimes(1, 8) * 3, sometimes(1, 8));
     let matching = [mq::MQMO_MATCH_MSG_TOKEN * sometimes(1, 20), defaults::GMO.MatchOptions];

@@ -4,11 +4,15 @@ use std::sync::{Arc, Mutex};
 
 use libmqm_sys::{self as mq, MQGMO, MQMD, MQPMO};
 use mqseal_mqformat::defaults;
-use mqseal_mqi::{Hmsg, Hobj, Mqi, Status, Target};
+use mqseal_mqformat::options::BROWSE;
+use mqseal_mqi::{Hmsg, Hobj, Mqi, Status, Subscription, Target};
 use mqseal_sandbox::{Client, face};
 use mqseal_tests::ibmmq::{Manager, gmo, open};
 
 use super::messages::Message;
+
+/// The name that stands for a topic and a managed subscription to it, in place of a queue.
+pub const TOPIC: &str = "TOPIC";
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -46,20 +50,56 @@ pub struct Outcome {
 
 pub struct Program {
     client: Client,
-    queue: String,
+    target: Target,
     reading: Hobj,
+    subscription: Option<Hobj>,
     writing: Hobj,
     handle: Hmsg,
     token: [u8; 16],
+    /// The message under the cursor, and whether it may have been removed since.
+    cursor: Option<([u8; 16], bool)>,
 }
 
 impl Program {
     pub fn new(manager: &Manager, queue: &str) -> Self {
         let client = manager.connect("app");
-        let writing = client.open(&mut Target::queue(queue), mq::MQOO_OUTPUT).unwrap();
-        let (reading, handle) =
-            (open(&client, queue, "").unwrap(), client.create_handle().unwrap());
-        Self { client, queue: queue.into(), reading, writing, handle, token: [0; 16] }
+        let target = if queue == TOPIC { Target::topic(queue) } else { Target::queue(queue) };
+        let writing = client.open(&mut target.clone(), mq::MQOO_OUTPUT).unwrap();
+        let (reading, subscription) = start_reading(&client, &target, "").unwrap();
+        let handle = client.create_handle().unwrap();
+        Self {
+            client,
+            target,
+            reading,
+            subscription,
+            writing,
+            handle,
+            token: [0; 16],
+            cursor: None,
+        }
+    }
+
+    pub fn has_lost_its_place(&self) -> bool {
+        self.cursor.is_some_and(|(_, is_gone)| is_gone)
+    }
+
+    fn follow_cursor(&mut self, get: &Get, reason: i32, token: [u8; 16]) {
+        match &mut self.cursor {
+            _ if reason == mq::MQRC_TRUNCATED_MSG_FAILED => {}
+            _ if get.gmo.Options & BROWSE != 0 => self.cursor = Some((token, false)),
+            Some((under, is_gone)) => {
+                *is_gone |= [*under, [0; 16]].contains(&token) || *under == [0; 16]
+            }
+            None => {}
+        }
+    }
+
+    fn reopen(&mut self, selector: &str) -> Result<(), i32> {
+        self.token = [0; 16];
+        let (reading, subscription) = start_reading(&self.client, &self.target, selector)?;
+        let old = [Some(self.reading), self.subscription];
+        (self.reading, self.subscription) = (reading, subscription);
+        old.into_iter().flatten().try_for_each(|hobj| self.client.close(hobj, 0))
     }
 
     pub fn make(&mut self, step: &Step) -> Outcome {
@@ -67,13 +107,14 @@ impl Program {
         match step {
             Step::Put { message, pmo, one } => self.put(message, *pmo, *one),
             Step::Get(get) => self.get(get),
-            Step::Consume(get) => self.consume(get),
-            Step::Reopen(selector) => {
-                let opened = open(&self.client, &self.queue, selector);
-                let swap = |new| client.close(std::mem::replace(&mut self.reading, new), 0);
-                self.token = [0; 16];
-                outcome(opened.and_then(swap).into())
+            Step::Consume(get) => {
+                let outcome = self.consume(get);
+                if outcome.code != mq::MQCC_FAILED {
+                    self.follow_cursor(get, outcome.reason, [0; 16]);
+                }
+                outcome
             }
+            Step::Reopen(selector) => outcome(self.reopen(selector).into()),
             Step::Commit => outcome(client.commit().into()),
             Step::BackOut => outcome(client.back_out().into()),
         }
@@ -86,9 +127,7 @@ impl Program {
             (pmo.Version, pmo.NewMsgHandle) = (3, self.handle);
         }
         let status = match one {
-            true => {
-                self.client.put1(&mut Target::queue(&self.queue), &mut md, &mut pmo, &message.data)
-            }
+            true => self.client.put1(&mut self.target.clone(), &mut md, &mut pmo, &message.data),
             false => self.client.put(self.writing, &mut md, &mut pmo, &message.data),
         };
         pmo.NewMsgHandle = (pmo.NewMsgHandle == self.handle).into();
@@ -108,13 +147,18 @@ impl Program {
             return outcome(got.status);
         }
         self.token = gmo.MsgToken;
+        self.follow_cursor(
+            get,
+            got.status.reason,
+            if gmo.Version < 3 { [0; 16] } else { gmo.MsgToken },
+        );
         buffer.truncate(if gmo.Version >= 3 { gmo.ReturnedLength as usize } else { got.length });
         received(*self.client, got.status, got.length, (md, gmo, &buffer))
     }
 
     fn consume(&self, get: &Get) -> Outcome {
         let (client, seen) = (*self.client, Arc::new(Mutex::new(None)));
-        // With the exit, registering lifts the handle's lock.
+        // With the exit, registering may lift the handle's lock.
         client.get(self.reading, &mut get.md.clone(), &mut gmo(mq::MQGMO_UNLOCK), &mut []);
         let (hobj, tell) = (self.reading, seen.clone());
         let consumer = move |cbc: &mq::MQCBC, message: Option<(MQMD, MQGMO, &[u8])>| {
@@ -145,6 +189,20 @@ impl Program {
     }
 }
 
+fn start_reading(
+    client: &Client,
+    of: &Target,
+    selector: &str,
+) -> Result<(Hobj, Option<Hobj>), i32> {
+    if of.topic.is_empty() {
+        return open(client, &of.name, selector).map(|hobj| (hobj, None));
+    }
+    let (options, topic) = (mq::MQSO_CREATE | mq::MQSO_MANAGED, of.topic.clone());
+    let mut to =
+        Subscription { options, topic, selector: selector.into(), ..Subscription::default() };
+    client.subscribe(&mut to, mq::MQHO_NONE).map(|(hobj, hsub)| (hobj, Some(hsub)))
+}
+
 fn outcome(status: Status) -> Outcome {
     Outcome { code: status.code, reason: status.reason, ..Outcome::default() }
 }
@@ -162,7 +220,13 @@ fn received(
         // MQ promises no order.
         properties.sort();
     }
-    let options = format!("{:?}", MQGMO { MsgToken: [0; 16], MsgHandle: 0, ..gmo });
+    let mut gmo = MQGMO { MsgToken: [0; 16], MsgHandle: 0, ..gmo };
+    let mut md = md;
+    // The sandbox numbers these by its own count of changes.
+    if md.MsgId.starts_with(b"AMQ ") {
+        (gmo.ResolvedQName, md.MsgId) = ([0; 48], [0; 24]);
+    }
+    let options = format!("{gmo:?}");
     Outcome {
         length,
         descriptor: timeless(md),

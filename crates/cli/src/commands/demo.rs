@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use libmqm_sys as mq;
+use libmqm_sys::{self as mq, MQGMO};
 use mqseal_mqformat::rfh2::Rfh2;
 use mqseal_mqformat::{Chain, Shape, defaults, format, properties};
 use mqseal_mqi::Target;
 use mqseal_property::Property;
-use mqseal_sandbox::{Login, Queue, QueueManager, Received};
+use mqseal_sandbox::{Login, Queue, QueueManager, Received, face};
 
 use super::audit::scan;
 use super::sandbox::{failure, manage};
@@ -37,6 +37,11 @@ allow.get = ["user:settle"]
 "#;
 
 const BODY: &str = "Pay 250.00 GBP from card 4111 1111 1111 1111";
+
+/// The options with which a JMS session that is not transacted reads.
+const JMS_GET: i32 = mq::MQGMO_SYNCPOINT_IF_PERSISTENT
+    | mq::MQGMO_PROPERTIES_FORCE_MQRFH2
+    | mq::MQGMO_FAIL_IF_QUIESCING;
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -87,7 +92,13 @@ pub fn run(_: Args, context: &Context) -> anyhow::Result<Status> {
     sealed.get("PAY.IN", "amount > 1000")?;
     say(format!("    and leaves {} on the queue.", sealed.0.depth("PAY.IN").unwrap_or(0)))?;
 
-    say("\n7. A user whom the rule does not list:")?;
+    say(
+        "\n7. A default JMS get, with MQGMO_SYNCPOINT_IF_PERSISTENT, and then a listener, by MQCB:",
+    )?;
+    sealed.get_with("PAY.IN", "", JMS_GET)?;
+    sealed.listen("PAY.IN")?;
+
+    say("\n8. A user whom the rule does not list:")?;
     let stranger =
         sealed.0.connect(&Login::client("intern")).map_err(|reason| failure("MQCONN", reason))?;
     match stranger.receive_from(Target::queue("PAY.IN"), 0) {
@@ -98,8 +109,8 @@ pub fn run(_: Args, context: &Context) -> anyhow::Result<Status> {
 
     let context = Context { policy, json: false };
     for (title, dir) in [
-        ("8. `mqseal audit scan` of the first disk", &dirs[0]),
-        ("9. And of the protected one", &dirs[1]),
+        ("9. `mqseal audit scan` of the first disk", &dirs[0]),
+        ("10. And of the protected one", &dirs[1]),
     ] {
         say(format!("\n{title}:\n"))?;
         scan::run(&scan::Args { paths: vec![dir.clone()], ..scan::Args::default() }, &context)?;
@@ -152,17 +163,43 @@ impl<'a> Stage<'a> {
 
     /// Gets a message, and shows it.
     fn get(&self, queue: &str, selector: &str) -> anyhow::Result<Received> {
-        let reader = self.0.connect(&Login::client("settle"));
-        let message =
-            reader.and_then(|it| it.receive_from(Target::queue(queue).selecting(selector), 0));
-        let message = message.map_err(|reason| failure("MQGET", reason))?;
-        let (shape, data) = (message.shape(), &message.data);
-        let body = String::from_utf8_lossy(&data[Chain::new(shape, data).payload().offset..]);
-        let mut own: Vec<Property> =
-            properties::read(shape, data, &[]).into_iter().map(Into::into).collect();
-        own.retain(|property| !property.name.contains('.'));
-        let own = serde_json::Value::from(properties_json(&own));
-        say(format!("    {queue:7} {:7} {own} {body}", shape.format_name()))?;
-        Ok(message)
+        self.get_with(queue, selector, mq::MQGMO_NO_WAIT)
     }
+
+    fn get_with(&self, queue: &str, selector: &str, options: i32) -> anyhow::Result<Received> {
+        let reader = self.0.connect(&Login::client("settle"));
+        let target = Target::queue(queue).selecting(selector);
+        let message = reader.and_then(|it| it.receive_from(target, options));
+        let message = message.map_err(|reason| failure("MQGET", reason))?;
+        show(queue, &message).map(|()| message)
+    }
+
+    /// Registers a consumer, and shows what it is called with.
+    fn listen(&self, queue: &str) -> anyhow::Result<()> {
+        let (tell, heard) = std::sync::mpsc::channel();
+        let listening = self.0.connect(&Login::client("settle")).and_then(|reader| {
+            let hobj = reader.open(&mut Target::queue(queue), mq::MQOO_INPUT_SHARED)?;
+            let gmo = MQGMO { Options: JMS_GET, ..defaults::GMO };
+            let listener: Box<face::Consumer<'_>> = Box::new(move |cbc, message| {
+                let message = message.filter(|_| cbc.CompCode != mq::MQCC_FAILED);
+                let message =
+                    message.map(|(md, _, data)| Received { md, data: data.into(), warning: 0 });
+                let _ = tell.send(message.ok_or(cbc.Reason));
+            });
+            face::consume(*reader, hobj, (defaults::MD, gmo, mq::MQCBD_FULL_MSG_LENGTH), listener)?;
+            face::dispatch(*reader);
+            heard.try_recv().unwrap_or(Err(mq::MQRC_NO_MSG_AVAILABLE))
+        });
+        show(queue, &listening.map_err(|reason| failure("MQCB", reason))?)
+    }
+}
+
+fn show(queue: &str, message: &Received) -> anyhow::Result<()> {
+    let (shape, data) = (message.shape(), &message.data);
+    let body = String::from_utf8_lossy(&data[Chain::new(shape, data).payload().offset..]);
+    let mut own: Vec<Property> =
+        properties::read(shape, data, &[]).into_iter().map(Into::into).collect();
+    own.retain(|property| !property.name.contains('.'));
+    let own = serde_json::Value::from(properties_json(&own));
+    Ok(say(format!("    {queue:7} {:7} {own} {body}", shape.format_name()))?)
 }

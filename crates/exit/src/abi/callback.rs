@@ -1,28 +1,26 @@
-//! The exit functions for MQCB and its callbacks.
-//!
-//! MQ removes a message before it calls a consumer, which is too late to leave it on the queue.
-//! So a guarded consumer is registered as a browser of the exit's own handle, with no buffer.
-//! Each call is then only a bell: the exit reads the careful way, as for an MQGET, and hands the
-//! consumer what it finds.
+//! The exit functions around a callback. [`crate::read::Seat`] says how a consumer is registered.
 
 use std::ffi::c_void;
 
 use libmqm_sys::exits::{self as x, MQAXC, MQAXP};
-use libmqm_sys::{self as mq, MQCBC, MQCBD, MQGMO, MQMD};
+use libmqm_sys::{self as mq, MQCBC, MQGMO, MQMD};
 use mqseal_mqformat::defaults;
 use mqseal_mqi::{Hobj, Reason, Status, raw};
 
-use super::{Consumer, Long, Pending, enter};
+use super::{Consumer, Long, enter};
 use crate::connection::Connection;
-use crate::read::{Answer, Ask, Found, Out};
+use crate::read::{Answer, Found, Out};
 
-pub(super) struct Registering {
-    given: (*mut MQCBD, Hobj, *mut MQGMO),
-    cbd: MQCBD,
-    gmo: MQGMO,
-    /// The consumer that the handle had before.
-    previous: Option<Consumer>,
-}
+/// The reasons after which MQ waits for the application to resume a consumer.
+const SUSPENDING: [Reason; 7] = [
+    mq::MQRC_TRUNCATED_MSG_FAILED,
+    mq::MQRC_NO_MSG_UNDER_CURSOR,
+    mq::MQRC_UOW_NOT_AVAILABLE,
+    mq::MQRC_INCONSISTENT_BROWSE,
+    mq::MQRC_MATCH_OPTIONS_ERROR,
+    mq::MQRC_HCONN_ASYNC_ACTIVE,
+    mq::MQRC_SELECTION_NOT_AVAILABLE,
+];
 
 /// What a consumer is given in place of MQ's own arguments.
 pub(super) struct Delivered {
@@ -32,93 +30,6 @@ pub(super) struct Delivered {
     buffer: Vec<u8>,
     /// MQ was told not to make the call, and may then skip the after exit too.
     suppressed: bool,
-}
-
-pub(super) unsafe extern "C" fn before_register(
-    parameters: *mut MQAXP,
-    context: *mut MQAXC,
-    hconn: Long,
-    operation: Long,
-    cbd: *mut *mut MQCBD,
-    hobj: Long,
-    md: *mut *mut MQMD,
-    gmo: *mut *mut MQGMO,
-    code: Long,
-    reason: Long,
-) {
-    // SAFETY: by the exit function's contract. The copies last until the after exit.
-    unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
-            let (connection, given, described) =
-                (entry.begin(), (*cbd, *hobj, *gmo), raw::read(*cbd));
-            let is_consumer =
-                described.is_none_or(|cbd| cbd.CallbackType == mq::MQCBT_MESSAGE_CONSUMER);
-            let Some((_, _, object)) = connection.object(given.1).filter(|_| is_consumer) else {
-                return Ok(());
-            };
-            let (previous, guarded) = (object.consumer, !object.gets_pass);
-            let mut consumer = previous;
-            if *operation & mq::MQOP_REGISTER != 0 {
-                let gmo = raw::read(*gmo).ok_or(mq::MQRC_GMO_ERROR)?;
-                let ask = Ask { md: raw::read(*md).unwrap_or(defaults::MD), gmo };
-                let mut bell = previous.and_then(|previous| previous.bell);
-                if guarded {
-                    bell = Some(connection.prepare_bell(given.1, &ask)?);
-                }
-                let cbd = described.ok_or(mq::MQRC_CBD_ERROR)?;
-                consumer = Some(Consumer { cbd, ask, bell, suspended: false });
-            }
-            let Some(mut consumer) = consumer else { return Ok(()) };
-            consumer.suspended = *operation & mq::MQOP_SUSPEND != 0;
-            connection.objects.entry(given.1).and_modify(|object| object.consumer = Some(consumer));
-            let ringing = consumer.ringing();
-            let mut copy =
-                Box::new(Registering { given, cbd: ringing.0, gmo: ringing.1, previous });
-            if let Some(bell) = consumer.bell {
-                (*cbd, *hobj, *gmo) = (&raw mut copy.cbd, bell, &raw mut copy.gmo);
-            }
-            entry.hold(Pending::Register(copy));
-            Ok(())
-        });
-    }
-}
-
-pub(super) unsafe extern "C" fn after_register(
-    parameters: *mut MQAXP,
-    context: *mut MQAXC,
-    hconn: Long,
-    operation: Long,
-    cbd: *mut *mut MQCBD,
-    hobj: Long,
-    _md: *mut *mut MQMD,
-    gmo: *mut *mut MQGMO,
-    code: Long,
-    reason: Long,
-) {
-    // SAFETY: by the exit function's contract.
-    unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
-            let Some(Pending::Register(copy)) = entry.take() else { return Ok(()) };
-            (*cbd, *hobj, *gmo) = copy.given;
-            let failed = entry.status().check().is_err();
-            let Connection { objects, site, .. } = &mut entry.state.connection;
-            let Some(object) = objects.get_mut(&copy.given.1) else { return Ok(()) };
-            if failed {
-                object.consumer = copy.previous;
-                return Ok(());
-            }
-            // The new registration is on the bell, so it has not replaced one from before the rule.
-            if object.consumer.is_some_and(|new| new.bell.is_some())
-                && let Some(old) = copy.previous.filter(|old| old.bell.is_none())
-            {
-                let _ = old.retire(site.mqi, copy.given.1);
-            }
-            if *operation & mq::MQOP_DEREGISTER != 0 {
-                object.consumer = None;
-            }
-            Ok(())
-        });
-    }
 }
 
 pub(super) unsafe extern "C" fn before_callback(
@@ -157,21 +68,22 @@ pub(super) unsafe extern "C" fn before_callback(
                 suppressed: false,
             });
             if has_message {
-                let rang = consumer.bell == Some(context.Hobj);
-                let Some(result) = delivered.read(connection, hobj, &consumer, rang) else {
+                let Some(result) = delivered.read(connection, &consumer, context.Hobj) else {
                     return Ok(());
                 };
-                if result.as_ref().err() == Some(&mq::MQRC_NO_MSG_AVAILABLE) {
+                delivered.describe(&consumer, result);
+                delivered.settle(connection, consumer, &context);
+                if delivered.cbc.Reason == mq::MQRC_NO_MSG_AVAILABLE {
                     delivered.suppressed = true;
                     entry.respond(x::MQXCC_SUPPRESS_FUNCTION);
                 }
-                delivered.describe(&entry.state.connection, &consumer, result);
                 *buffer = if delivered.buffer.is_empty() {
                     std::ptr::null_mut()
                 } else {
                     delivered.buffer.as_mut_ptr().cast()
                 };
                 if let Some(answer) = &mut delivered.message {
+                    answer.gmo.Version = raw::read(given.1).map_or(4, |own| own.Version);
                     (*md, *gmo) = (&raw mut answer.md, &raw mut answer.gmo);
                 }
             }
@@ -229,46 +141,49 @@ impl Delivered {
     unsafe fn read(
         &mut self,
         connection: &mut Connection,
-        hobj: Hobj,
         consumer: &Consumer,
-        rang: bool,
+        called_on: Hobj,
     ) -> Option<Result<Answer, Reason>> {
-        let (md, gmo, data, _) = self.given;
+        let ((md, gmo, data, _), cbc) = (self.given, self.cbc);
         // SAFETY: these are MQ's arguments for the callback, and its buffer has that many bytes.
-        let (md, gmo, data) = unsafe {
-            let data = raw::bytes(data, self.cbc.DataLength.min(self.cbc.BufferLength));
-            (raw::read(md).unwrap_or(defaults::MD), raw::read(gmo)?, data.unwrap_or_default())
+        let mut found = unsafe {
+            let gmo = raw::read(gmo).unwrap_or(defaults::GMO);
+            let most = cbc.DataLength.min(cbc.BufferLength);
+            let length = if gmo.ReturnedLength < 0 { most } else { gmo.ReturnedLength.min(most) };
+            let md = MQMD { Version: 2, ..raw::read(md).unwrap_or(defaults::MD) };
+            Found::new(md, gmo, raw::bytes(data, length).unwrap_or_default())
         };
         let limit = usize::try_from(consumer.cbd.MaxMsgLength).unwrap_or(i32::MAX as usize);
-        let (ask, mut out) = (&consumer.ask, Out::Own(&mut self.buffer, limit));
-        if rang {
-            return Some(connection.answer_bell(hobj, ask, gmo.MsgToken, &mut out));
+        let (hobj, ask, mut out) = (cbc.Hobj, &consumer.ask, Out::Own(&mut self.buffer, limit));
+        let stayed = cbc.Reason == mq::MQRC_TRUNCATED_MSG_FAILED;
+        if consumer.seat.is_none() {
+            // Its queue had no rule when it was registered, or it is a mover.
+            let passes = match stayed {
+                true => connection.object(hobj)?.2.gets_pass,
+                false => connection.lets_pass(hobj, ask, &found),
+            };
+            (!passes).then_some(())?;
+            if found.gmo.MsgHandle != mq::MQHM_NONE {
+                let attached = connection.site.mqi.properties(found.gmo.MsgHandle);
+                found.message.attached = attached.unwrap_or_default().into();
+            }
         }
-        // The queue had no rule when the consumer was registered.
-        let (_, site, object) = connection.object(hobj)?;
-        if object.gets_pass {
-            return None;
-        } else if self.cbc.Reason == mq::MQRC_TRUNCATED_MSG_FAILED {
-            // The message is still on the queue, and may fit once it is opened.
-            return connection
-                .move_to_bell(hobj, *consumer)
-                .then_some(Err(mq::MQRC_NO_MSG_AVAILABLE));
-        }
-        let (mqi, mut found) = (site.mqi, Found::new(MQMD { Version: 2, ..md }, gmo, data));
-        if gmo.MsgHandle != mq::MQHM_NONE {
-            found.message.attached = mqi.properties(gmo.MsgHandle).unwrap_or_default().into();
-        }
-        let result = connection.adopt_late(hobj, ask, &found, &mut out);
-        connection.move_to_bell(hobj, *consumer);
-        Some(result)
+        Some(if consumer.is_bell() && consumer.handle(hobj) != called_on {
+            Err(connection.cannot_move(hobj, mq::MQRC_NONE))
+        } else if consumer.is_bell() || stayed {
+            let is_failing = consumer.last_reason != mq::MQRC_NONE;
+            let offered = (&found, consumer.is_bell());
+            connection.read_for_consumer((hobj, ask), offered, is_failing, &mut out)
+        } else {
+            let mut result = connection.adopt(hobj, &ask.once(), &found, &mut out);
+            if let Ok(answer) = &mut result {
+                answer.note_get(Status::warning(cbc.Reason), &found.gmo);
+            }
+            result
+        })
     }
 
-    fn describe(
-        &mut self,
-        connection: &Connection,
-        consumer: &Consumer,
-        result: Result<Answer, Reason>,
-    ) {
+    fn describe(&mut self, consumer: &Consumer, result: Result<Answer, Reason>) {
         let status =
             result.as_ref().map_or_else(|reason| Status::failed(*reason), |answer| answer.status);
         self.message = result.ok();
@@ -284,10 +199,40 @@ impl Delivered {
         self.buffer.truncate(self.message.as_ref().map_or(0, Answer::returned));
         cbc.DataLength = self.message.as_ref().map_or(0, |answer| answer.length as i32);
         cbc.BufferLength = self.buffer.len() as i32;
-        if let Some(bell) = consumer.bell.filter(|_| status.reason == mq::MQRC_TRUNCATED_MSG_FAILED)
-        {
-            let _ = consumer.suspend(connection.site.mqi, bell);
-            cbc.State = mq::MQCS_SUSPENDED_USER_ACTION;
+    }
+
+    /// Leaves the consumer running or suspended as its own message would have, on the seat that
+    /// it needs now, and tells it which.
+    fn settle(&mut self, connection: &mut Connection, mut consumer: Consumer, given: &MQCBC) {
+        let (mqi, hobj, reason) = (connection.site.mqi, self.cbc.Hobj, self.cbc.Reason);
+        if consumer.ask.has(mq::MQGMO_BROWSE_NEXT) {
+            consumer.ask.gmo.Options &= !mq::MQGMO_BROWSE_FIRST;
         }
+        let is_astray = consumer.handle(hobj) != given.Hobj;
+        let was_suspended = given.State == mq::MQCS_SUSPENDED_USER_ACTION;
+        consumer.suspended = is_astray || SUSPENDING.contains(&reason);
+        consumer.last_reason = if reason == mq::MQRC_NO_MSG_AVAILABLE { 0 } else { reason };
+        let mut result = match (was_suspended, consumer.suspended) {
+            (true, false) => consumer.control(mqi, mq::MQOP_RESUME, given.Hobj),
+            (false, true) => consumer.control(mqi, mq::MQOP_SUSPEND, given.Hobj),
+            _ => Ok(()),
+        };
+        consumer.suspended = if result.is_ok() { consumer.suspended } else { was_suspended };
+        if let Err(reason) = connection.reseat(hobj, consumer) {
+            // On a seat that no longer fits, it would empty the queue into quarantine.
+            consumer.suspended |= consumer.control(mqi, mq::MQOP_SUSPEND, given.Hobj).is_ok();
+            result = Err(reason);
+        }
+        if let Err(reason) = result {
+            connection.view.log().warn_once(&format!(
+                "MQ refused the exit's MQCB within a callback ({reason}): restart a consumer that \
+                 has stopped, or have it read with MQGET"
+            ));
+        }
+        self.cbc.State = match given.State {
+            _ if consumer.suspended => mq::MQCS_SUSPENDED_USER_ACTION,
+            mq::MQCS_SUSPENDED_USER_ACTION => mq::MQCS_NONE,
+            state => state,
+        };
     }
 }

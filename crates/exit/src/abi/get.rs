@@ -4,13 +4,13 @@ use std::ffi::c_void;
 
 use libmqm_sys::exits::{self as x, MQAXC, MQAXP};
 use libmqm_sys::{self as mq, MQGMO, MQMD};
-use mqseal_interceptor::Receipt;
+use mqseal_mqformat::options::Getter;
 use mqseal_mqformat::{Shape, defaults, descriptor};
 use mqseal_mqi::{Hobj, Reason, Status, raw};
 
 use super::{Entry, Long, Pending, enter, is_awaited};
 use crate::connection::Connection;
-use crate::read::{Answer, Ask, Attempt, Found, Out, Patience, by_token};
+use crate::read::{Answer, Ask, Attempt, Found, Out, Patience, Query};
 
 /// A get's parameters.
 #[derive(Clone, Copy)]
@@ -38,6 +38,8 @@ pub(super) struct Getting {
     given: Given,
     ask: Ask,
     patience: Patience,
+    /// It is for one message, which the exit has chosen.
+    armed: bool,
     md: MQMD,
     gmo: MQGMO,
     buffer: Vec<u8>,
@@ -140,18 +142,16 @@ unsafe fn guard(entry: &mut Entry<'_>, hobj: Hobj, slots: Slots) -> Result<(), R
     // SAFETY: the slots are valid, and hold the application's parameters.
     let (given, (ask, mut out)) = unsafe { (slots.read(), slots.read().parts()?) };
     let (mut reading, patience) = (connection.reading(hobj, &ask)?, Patience::of(&ask));
+    reading.begin(Getter::Get)?;
     if ask.has(mq::MQGMO_UNLOCK) {
-        return reading.reader.forget_lock(&ask);
+        reading.forget_lock();
+        return Ok(());
     }
-    reading.reader.unpark(reading.site.mqi);
-    if ask.gmo.MsgHandle != mq::MQHM_NONE {
-        // A bad handle must fail the get before a message is removed.
-        reading.site.mqi.properties(ask.gmo.MsgHandle)?;
-    }
-    let (mut gmo, room) = match reading.quick_room(out.room()) {
-        Some(room) => reading.admit().map(|()| (ask.for_stored(patience.slice()), room))?,
+    let quick = reading.quick_room(out.room());
+    let (query, room) = match quick {
+        Some(room) => reading.admit().map(|()| (reading.query(patience.slice()), room))?,
         None => match connection.read(hobj, &ask, &mut out, patience, true)? {
-            Attempt::Arm(token, room) => (by_token(ask.for_stored(0), token), room),
+            Attempt::Arm(query, room) => (query, room),
             Attempt::Answered(answer) => {
                 // SAFETY: as above.
                 unsafe { given.answer(entry, &answer) };
@@ -159,13 +159,14 @@ unsafe fn guard(entry: &mut Entry<'_>, hobj: Hobj, slots: Slots) -> Result<(), R
             }
         },
     };
-    gmo.Options |= ask.gmo.Options & mq::MQGMO_CONVERT;
-    let (md, buffer) = (ask.whole_md(), connection.site.take_buffer(room));
+    let Query { md, gmo } = query.with(ask.gmo.Options & mq::MQGMO_CONVERT);
+    let buffer = connection.site.take_buffer(room);
     let mut getting = Box::new(Getting {
         hobj,
         given,
         ask,
         patience,
+        armed: quick.is_none(),
         md,
         gmo,
         buffer,
@@ -230,7 +231,9 @@ impl Getting {
             return;
         };
         let needs_extension = self.ask.md.Version == 1 && descriptor::needs_version_2(&self.md);
-        if !self.ask.has(mq::MQGMO_CONVERT) || self.room < buffer.len() || needs_extension {
+        let is_whole = self.md.MsgFlags & mq::MQMF_SEGMENT == 0;
+        let fits = self.room >= buffer.len() && is_whole && !needs_extension;
+        if !self.ask.has(mq::MQGMO_CONVERT) || !fits {
             return;
         }
         let opened = self.adopt(connection, &mut Out::Caller(buffer), false);
@@ -260,13 +263,19 @@ impl Getting {
             out.first(converted.len()).copy_from_slice(converted);
             Shape::of(&self.md).apply(&mut answer.md);
             (answer.length, answer.gmo.ReturnedLength) = (converted.len(), converted.len() as i32);
+            if self.ask.gmo.MsgHandle != mq::MQHM_NONE {
+                connection.site.mqi.set_descriptor(self.ask.gmo.MsgHandle, &answer.md);
+            }
             return Ok(if status == Status::OK { answer } else { Answer { status, ..answer } });
         }
-        let armed = self.gmo.MatchOptions != self.ask.gmo.MatchOptions;
         match status.reason {
             mq::MQRC_TRUNCATED_MSG_FAILED => {}
-            mq::MQRC_NO_MSG_AVAILABLE if armed || self.patience.slice() > 0 => {}
-            _ => return status.check().and_then(|()| self.adopt(connection, out, true)),
+            mq::MQRC_NO_MSG_AVAILABLE if self.armed || self.patience.slice() > 0 => {}
+            _ => {
+                let mut answer = status.check().and_then(|()| self.adopt(connection, out, true))?;
+                answer.note_get(status, &self.gmo);
+                return Ok(answer);
+            }
         }
         connection.refresh();
         match connection.read(self.hobj, &self.ask, out, self.patience, false)? {
@@ -287,23 +296,18 @@ unsafe fn look_back(entry: &mut Entry<'_>, watch: Watch, given: Given) -> Result
     let ((mut ask, mut out), length) = unsafe { (given.parts()?, raw::load(given.length)) };
     let length = usize::try_from(length.unwrap_or(0)).unwrap_or(0).min(out.room());
     let connection = &mut entry.state.connection;
-    let Some((view, site, object)) = connection.object(watch.hobj) else { return Ok(()) };
     let mut found = Found::new(ask.whole_md(), ask.gmo, out.first(length));
-    if object.gets_pass {
-        // It is still sealed, so it is handed over even if the record cannot be written.
-        if object.cover.rule.is_some() && view.ready().is_ok() {
-            let receipt = Receipt::of(found.message.payload(), "moved as stored");
-            let _ = view.record(&object.cover.call(object.who.caller(), ask.verb()), &receipt);
-        }
+    if connection.lets_pass(watch.hobj, &ask, &found) {
         return Ok(());
     }
+    let mqi = connection.site.mqi;
     if ask.gmo.MsgHandle != mq::MQHM_NONE {
-        found.message.attached = site.mqi.properties(ask.gmo.MsgHandle).unwrap_or_default().into();
+        found.message.attached = mqi.properties(ask.gmo.MsgHandle).unwrap_or_default().into();
     }
     let found = found.into_owned();
     out.first(length).fill(0);
     (ask.md.Encoding, ask.md.CodedCharSetId) = watch.wanted;
-    let answer = connection.adopt_late(watch.hobj, &ask, &found, &mut out)?;
+    let answer = connection.adopt(watch.hobj, &ask, &found, &mut out)?;
     // SAFETY: as above.
     unsafe { given.answer(entry, &answer) };
     Ok(())
@@ -338,14 +342,15 @@ impl Given {
         // SAFETY: each is null or what MQGET expects, for as long as the call lasts.
         unsafe {
             let gmo = raw::read(self.gmo).ok_or(mq::MQRC_GMO_ERROR)?;
-            let implied = self.md.is_null() && gmo.MsgHandle != mq::MQHM_NONE;
-            let md =
-                raw::read(self.md).or(implied.then_some(defaults::MD)).ok_or(mq::MQRC_MD_ERROR)?;
+            let (md, absent) = (raw::read(self.md), self.md.is_null());
+            if md.is_none() && !(absent && gmo.MsgHandle != mq::MQHM_NONE) {
+                return Err(mq::MQRC_MD_ERROR);
+            }
             let out = Out::Caller(raw::bytes_mut(self.buffer, self.room)?);
             if self.length.is_null() {
                 Err(mq::MQRC_DATA_LENGTH_ERROR)
             } else {
-                Ok((Ask { md, gmo }, out))
+                Ok((Ask::new(md, gmo), out))
             }
         }
     }

@@ -14,6 +14,7 @@ mod consumer;
 mod get;
 mod open;
 mod put;
+mod register;
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -65,7 +66,7 @@ enum Pending {
     Subscribe(Box<open::Subscribing>),
     Put(Box<put::Putting>),
     Get(Box<get::Getting>),
-    Register(Box<callback::Registering>),
+    Register(Box<register::Registering>),
 }
 
 /// One entry into the exit.
@@ -136,8 +137,8 @@ unsafe fn start(parameters: *mut MQAXP) -> Option<Box<Area>> {
         (before, x::MQXF_GET, get::before_get as _),
         (before, x::MQXF_DATA_CONV_ON_GET, get::before_conversion as _),
         (after, x::MQXF_GET, get::after_get as _),
-        (before, x::MQXF_CB, callback::before_register as _),
-        (after, x::MQXF_CB, callback::after_register as _),
+        (before, x::MQXF_CB, register::before_register as _),
+        (after, x::MQXF_CB, register::after_register as _),
         (before, x::MQXF_CALLBACK, callback::before_callback as _),
         (after, x::MQXF_CALLBACK, callback::after_callback as _),
     ];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use libmqm_sys::exits::{MQAXC, MQAXP};
 use libmqm_sys::{self as mq, MQCHARV, MQOD, MQSD};
 use mqseal_mqformat::field;
-use mqseal_mqi::{Subscription, Target, raw};
+use mqseal_mqi::{Hobj, Subscription, Target, raw};
 
 use super::{Long, Pending, enter};
 use crate::connection::Object;
@@ -32,6 +32,8 @@ pub(super) struct Subscribing {
     topic: Vec<u8>,
     selector: Vec<u8>,
     asked: Subscription,
+    /// The queue handle that the application gave.
+    queue: Hobj,
     who: Arc<Who>,
 }
 
@@ -141,12 +143,20 @@ pub(super) unsafe extern "C" fn before_close(
             let connection = entry.begin();
             let Some(closing) = raw::load(*hobj) else { return Ok(()) };
             let consumer = connection.leave_bell(closing)?;
-            own = connection.before_close(closing).map(|reader| (connection.site.mqi, reader.own));
+            own = connection.before_close(closing).map(|it| (connection.site.mqi, closing, it));
             entry.hold(Pending::Close(closing, consumer.map(Box::new)));
             Ok(())
         });
         // Not under the lock: closing waits for a callback that may be entering the exit.
-        own.map(|(mqi, own)| mqi.close(own, mq::MQCO_NONE));
+        if let Some((mqi, closing, reader)) = own
+            && mqi.close(reader.own, mq::MQCO_NONE).is_err()
+        {
+            enter((parameters, context, hconn), (code, reason), |entry| {
+                let object = entry.state.connection.objects.entry(closing);
+                object.and_modify(|object| object.reader = Some(reader));
+                Ok(())
+            });
+        }
     }
 }
 
@@ -166,7 +176,7 @@ pub(super) unsafe extern "C" fn after_close(
             if entry.status().check().is_ok() {
                 entry.state.connection.objects.remove(&hobj);
             } else if let Some(consumer) = consumer {
-                entry.state.connection.move_to_bell(hobj, *consumer);
+                let _ = entry.state.connection.reseat(hobj, *consumer);
             }
             Ok(())
         });
@@ -196,7 +206,7 @@ pub(super) unsafe extern "C" fn before_subscribe(
             selector.resize(length.max(LONGEST), 0);
             let topic = vec![0; LONGEST];
             let mut copy =
-                Box::new(Subscribing { given, sd: own, own, topic, selector, asked, who });
+                Box::new(Subscribing { given, sd: own, own, topic, selector, asked, queue, who });
             copy.sd.ResObjectString = raw::output(&mut copy.topic);
             copy.sd.SelectionString =
                 MQCHARV { VSLength: length as i32, ..raw::output(&mut copy.selector) };
@@ -221,7 +231,8 @@ pub(super) unsafe extern "C" fn after_subscribe(
     unsafe {
         enter((parameters, context, hconn), (code, reason), |entry| {
             let Some(Pending::Subscribe(copy)) = entry.take() else { return Ok(()) };
-            let Subscribing { given, sd: result, mut own, topic, selector, asked, who } = *copy;
+            let Subscribing { given, sd: result, mut own, topic, selector, asked, queue, who } =
+                *copy;
             *sd = given;
             let Some(subscription) = raw::load(*hsub).filter(|_| entry.status().check().is_ok())
             else {
@@ -233,7 +244,7 @@ pub(super) unsafe extern "C" fn after_subscribe(
                 selector: raw::written(&result.SelectionString, &selector),
                 ..asked
             };
-            let handles = (raw::load(*hobj).unwrap_or(mq::MQHO_NONE), subscription);
+            let handles = (queue, raw::load(*hobj).unwrap_or(mq::MQHO_NONE), subscription);
             let kept = entry.state.connection.after_subscribe(who, &made, handles);
             let selector = kept.inspect_err(|_| raw::store(*hsub, mq::MQHO_UNUSABLE_HOBJ))?;
 

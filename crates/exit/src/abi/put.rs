@@ -1,19 +1,19 @@
 //! The exit functions for MQPUT and MQPUT1.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
 use libmqm_sys::exits::{MQAXC, MQAXP};
 use libmqm_sys::{self as mq, MQMD, MQOD, MQPMO};
 use mqseal_interceptor::View;
-use mqseal_mqformat::{Kind, defaults, field};
+use mqseal_mqformat::{Kind, Shape, field};
 use mqseal_mqi::{Hobj, Reason, Target, raw};
 use mqseal_policy::Verb;
 
-use super::{Long, Pending, enter, is_awaited};
+use super::{Entry, Long, Pending, enter, is_awaited};
 use crate::connection::{Object, Site};
 use crate::cover::Place;
 use crate::put::{Admitted, Put, note_failure};
+use crate::route::starts_with_routing_header;
 
 /// The addresses of a put's parameters.
 #[derive(Clone, Copy)]
@@ -28,8 +28,10 @@ pub(super) struct Putting {
     given: (*mut MQMD, *mut MQPMO, i32, *mut c_void),
     md: MQMD,
     pmo: MQPMO,
+    /// What the descriptor says of the plaintext, if it was composed from message handles.
+    composed: Option<Shape>,
     admitted: Admitted,
-    /// The handle, or for MQPUT1 the record that stands for one.
+    /// The handle, or the record that stands for one.
     through: Result<Hobj, Box<Object>>,
 }
 
@@ -48,14 +50,14 @@ pub(super) unsafe extern "C" fn before_put(
     // SAFETY: by the exit function's contract.
     unsafe {
         enter((parameters, context, hconn), (code, reason), |entry| {
-            // Nothing says where a handle leads that was opened out of the exit's sight.
-            let (view, site, object) = entry.begin().object(*hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
-            if object.puts_pass && !may_name_a_queue(*md, *pmo) {
+            let slots = Slots { md, pmo, length, data };
+            let Some((view, site, object)) = entry.begin().object(*hobj) else {
+                return put_unseen(entry, *hobj, slots);
+            };
+            if object.puts_pass && !slots.may_name_a_queue() {
                 return Ok(());
             }
-            if let Some(putting) =
-                prepare(view, site, object, Slots { md, pmo, length, data }, *hobj)?
-            {
+            if let Some(putting) = prepare(view, site, object, slots, *hobj)? {
                 entry.hold(Pending::Put(putting));
             }
             Ok(())
@@ -84,36 +86,55 @@ pub(super) unsafe extern "C" fn before_put1(
             // MQPMO and MQOO have the same bit for an alternate user.
             let options = Place::for_output(raw::read(*pmo).ok_or(mq::MQRC_PMO_ERROR)?.Options);
             let who = connection.who(claim, options, &target.alternate_user);
-            let (view, site): (&Arc<View>, _) = (&connection.view, &mut connection.site);
+            let site = &connection.site;
             let place = Place::probe(site.mqi, &site.manager, &target, options)?;
-            let mut object = Box::new(Object { place, who, ..Object::default() });
-            object.review(view, site);
-            if object.puts_pass && !may_name_a_queue(*md, *pmo) {
-                return Ok(());
-            }
-            if let Some(mut putting) =
-                prepare(view, site, &object, Slots { md, pmo, length, data }, 0)?
-            {
-                putting.through = Err(object);
-                entry.hold(Pending::Put(putting));
-            }
-            Ok(())
+            let object = connection.stand_in(who, place)?;
+            put_once(entry, object, Slots { md, pmo, length, data })
         });
     }
 }
 
-/// Whether the data may start with a header that names another queue.
-#[inline]
-unsafe fn may_name_a_queue(md: *const MQMD, pmo: *const MQPMO) -> bool {
-    // SAFETY: each is null, or a structure whose every version has the field.
-    md.is_null()
-        || pmo.is_null()
-        || unsafe {
-            let format = field::bytes((&raw const (*md).Format).read_unaligned());
-            (&raw const (*pmo).Options).read_unaligned() & mq::MQPMO_MD_FOR_OUTPUT_ONLY != 0
-                || matches!(format, [b'M', b'Q', b'D' | b'X' | b'H', ..])
-                    && Kind::of(field::normalised(format)).is_some_and(Kind::is_routing)
+#[cold]
+unsafe fn put_unseen(entry: &mut Entry<'_>, hobj: Hobj, slots: Slots) -> Result<(), Reason> {
+    let claim = entry.claim();
+    let who = entry.state.connection.who(claim, 0, "");
+    let object = entry.state.connection.identify(who, hobj)?;
+    // SAFETY: the slots are valid.
+    object.map_or(Ok(()), |object| unsafe { put_once(entry, object, slots) })
+}
+
+unsafe fn put_once(entry: &mut Entry<'_>, object: Object, slots: Slots) -> Result<(), Reason> {
+    let connection = &mut entry.state.connection;
+    // SAFETY: the slots are valid.
+    let prepared = unsafe {
+        if object.puts_pass && !slots.may_name_a_queue() {
+            return Ok(());
         }
+        prepare(&connection.view, &mut connection.site, &object, slots, 0)?
+    };
+    if let Some(mut putting) = prepared {
+        putting.through = Err(Box::new(object));
+        entry.hold(Pending::Put(putting));
+    }
+    Ok(())
+}
+
+impl Slots {
+    /// Whether the data may start with a header that names another queue.
+    #[inline]
+    unsafe fn may_name_a_queue(self) -> bool {
+        // SAFETY: the slots are valid. Each structure is null, or has the field in every version.
+        unsafe {
+            let (md, pmo) = (*self.md, *self.pmo);
+            let options = || (&raw const (*pmo).Options).read_unaligned();
+            if md.is_null() || pmo.is_null() || options() & mq::MQPMO_MD_FOR_OUTPUT_ONLY != 0 {
+                return raw::bytes(*self.data, *self.length).is_ok_and(starts_with_routing_header);
+            }
+            let format = field::bytes((&raw const (*md).Format).read_unaligned());
+            matches!(format, [b'M', b'Q', b'D' | b'X' | b'H', ..])
+                && Kind::of(field::normalised(format)).is_some_and(Kind::is_routing)
+        }
+    }
 }
 
 /// Decides a put, and points its parameters at what is to be stored.
@@ -132,16 +153,20 @@ unsafe fn prepare(
         let pmo = raw::read(given.1).ok_or(mq::MQRC_PMO_ERROR)?;
         // With a message handle there need be no MQMD.
         let has_handle = (pmo.OriginalMsgHandle | pmo.NewMsgHandle) != mq::MQHM_NONE;
-        let implied = given.0.is_null() && has_handle;
-        let md = raw::read(given.0).or(implied.then_some(defaults::MD)).ok_or(mq::MQRC_MD_ERROR)?;
-        let md_in_handles = implied || pmo.Options & mq::MQPMO_MD_FOR_OUTPUT_ONLY != 0;
-        let put = Put { view, site, who: &object.who, md: &md, pmo: &pmo, md_in_handles };
+        let absent = given.0.is_null() && has_handle;
+        let own = raw::read(given.0).map(Some).or(absent.then_some(None));
+        let own = own.ok_or(mq::MQRC_MD_ERROR)?;
+        let own = own.filter(|_| pmo.Options & mq::MQPMO_MD_FOR_OUTPUT_ONLY == 0);
+        let md = own.map_or_else(|| site.mqi.composed_descriptor(&pmo), Ok)?;
+        let composed = own.is_none().then(|| Shape::of(&md));
+        let put = Put { view, site, who: &object.who, md: &md, pmo: &pmo };
         let Some(admitted) =
             put.admit(&object.place, &object.cover, raw::bytes(given.3, given.2)?)?
         else {
             return Ok(None);
         };
-        let mut putting = Box::new(Putting { given, md, pmo, admitted, through: Ok(hobj) });
+        let mut putting =
+            Box::new(Putting { given, md, pmo, composed, admitted, through: Ok(hobj) });
         let Putting { md, pmo, admitted, .. } = &mut *putting;
         if let Some(replacement) = &mut admitted.replacement {
             let length =
@@ -149,13 +174,18 @@ unsafe fn prepare(
             replacement.shape.apply(md);
             (*slots.md, *slots.length, *slots.data) =
                 (md, length, replacement.buffer.as_mut_ptr().cast());
-            if replacement.without_handles && has_handle {
+            let hides_handles = replacement.without_handles && has_handle;
+            if hides_handles {
                 (pmo.OriginalMsgHandle, pmo.NewMsgHandle) = (mq::MQHM_NONE, mq::MQHM_NONE);
+                pmo.Action = mq::MQACTP_NEW;
+            }
+            if hides_handles || composed.is_some() {
+                pmo.Options &= !mq::MQPMO_MD_FOR_OUTPUT_ONLY;
                 pmo.PutMsgRecPtr =
                     raw::locate(given.1.cast(), pmo.PutMsgRecPtr, pmo.PutMsgRecOffset);
                 pmo.ResponseRecPtr =
                     raw::locate(given.1.cast(), pmo.ResponseRecPtr, pmo.ResponseRecOffset);
-                (pmo.PutMsgRecOffset, pmo.ResponseRecOffset, pmo.Action) = (0, 0, mq::MQACTP_NEW);
+                (pmo.PutMsgRecOffset, pmo.ResponseRecOffset) = (0, 0);
                 *slots.pmo = pmo;
             }
         }
@@ -191,13 +221,21 @@ pub(super) unsafe extern "C" fn after_put(
 }
 
 #[inline(never)]
-unsafe fn finish(entry: &mut super::Entry<'_>, mut putting: Box<Putting>, slots: Slots) {
+unsafe fn finish(entry: &mut Entry<'_>, mut putting: Box<Putting>, slots: Slots) {
     let (md, pmo, ..) = putting.given;
     // SAFETY: the slots are valid, and `given` holds the pointers that the before exit read.
     unsafe {
         let copied_pmo = *slots.pmo != pmo;
         (*slots.md, *slots.pmo, *slots.length, *slots.data) = putting.given;
-        if putting.admitted.replacement.is_some()
+        let replaced = putting.admitted.replacement.is_some();
+        if let Some(shape) = putting.composed.filter(|_| replaced) {
+            shape.apply(&mut putting.md);
+            raw::write(md, &putting.md);
+            let new = raw::read(pmo).map_or(mq::MQHM_NONE, |own| own.NewMsgHandle);
+            if new != mq::MQHM_NONE && entry.status().check().is_ok() {
+                entry.state.connection.site.mqi.set_descriptor(new, &putting.md);
+            }
+        } else if replaced
             && let Some(MQMD { Format, Encoding, CodedCharSetId, .. }) = raw::read(md)
         {
             raw::write(md, &MQMD { Format, Encoding, CodedCharSetId, ..putting.md });

@@ -2,26 +2,21 @@
 
 use libmqm_sys::{self as mq, MQGMO, MQMD};
 use mqseal_interceptor::Receipt;
+use mqseal_mqformat::options::{self, BROWSE, Getter};
 use mqseal_mqformat::properties::Request;
-use mqseal_mqformat::{MqProperty, Shape};
+use mqseal_mqformat::{MqProperty, Shape, defaults};
 use mqseal_mqi::{Reason, Status};
 use mqseal_policy::Verb;
 
 use crate::stored::Parts;
-
-pub(super) const BROWSE: i32 =
-    mq::MQGMO_BROWSE_FIRST | mq::MQGMO_BROWSE_NEXT | mq::MQGMO_BROWSE_MSG_UNDER_CURSOR;
-
-const PROPERTIES: i32 = mq::MQGMO_PROPERTIES_FORCE_MQRFH2
-    | mq::MQGMO_NO_PROPERTIES
-    | mq::MQGMO_PROPERTIES_IN_HANDLE
-    | mq::MQGMO_PROPERTIES_COMPATIBILITY;
 
 /// The application's descriptor and options, each at the application's version.
 #[derive(Clone, Copy)]
 pub(crate) struct Ask {
     pub md: MQMD,
     pub gmo: MQGMO,
+    /// If not, `md` has initial values, and the descriptor is wanted in the message handle.
+    pub has_md: bool,
 }
 
 /// A message as MQ returned it to the exit.
@@ -30,6 +25,8 @@ pub(crate) struct Found<'a> {
     pub md: MQMD,
     pub gmo: MQGMO,
     pub message: Parts<'a>,
+    /// It is stored in segments, and this is all of them.
+    pub joined: bool,
 }
 
 /// Where a message's data goes.
@@ -53,12 +50,24 @@ pub(crate) struct Answer {
 }
 
 impl Ask {
+    pub fn new(md: Option<MQMD>, gmo: MQGMO) -> Self {
+        Self { md: md.unwrap_or(defaults::MD), gmo, has_md: md.is_some() }
+    }
+
     pub fn has(&self, options: i32) -> bool {
         self.gmo.Options & options != 0
     }
 
     pub fn browses(&self) -> bool {
         self.has(BROWSE)
+    }
+
+    /// One turn of a consumer, which may ask to browse the first message and then the next.
+    pub fn once(mut self) -> Self {
+        if self.has(mq::MQGMO_BROWSE_FIRST) {
+            self.gmo.Options &= !mq::MQGMO_BROWSE_NEXT;
+        }
+        self
     }
 
     pub fn verb(&self) -> Verb {
@@ -68,22 +77,6 @@ impl Ask {
     /// The descriptor for a call of the exit's.
     pub fn whole_md(&self) -> MQMD {
         MQMD { Version: 2, ..self.md }
-    }
-
-    /// The options for getting the stored message whole, with all of its properties, as it is.
-    pub fn for_stored(&self, wait: i32) -> MQGMO {
-        let dropped =
-            PROPERTIES | mq::MQGMO_ACCEPT_TRUNCATED_MSG | mq::MQGMO_CONVERT | mq::MQGMO_WAIT;
-        let added = mq::MQGMO_PROPERTIES_FORCE_MQRFH2 | mq::MQGMO_COMPLETE_MSG;
-        MQGMO {
-            Version: 4,
-            Options: self.gmo.Options & !dropped
-                | added
-                | if wait > 0 { mq::MQGMO_WAIT } else { 0 },
-            WaitInterval: wait,
-            MsgHandle: mq::MQHM_NONE,
-            ..self.gmo
-        }
     }
 
     /// Whether a message that this get removed is in the application's unit of work.
@@ -100,24 +93,26 @@ impl Ask {
         }
     }
 
-    /// Fails for the options that MQ will not see.
-    pub(super) fn check(&self, propctl: i32) -> Result<(), Reason> {
-        if self.has(mq::MQGMO_WAIT) && self.gmo.WaitInterval < mq::MQWI_UNLIMITED {
-            return Err(mq::MQRC_WAIT_INTERVAL_ERROR);
+    /// Fails as MQ would, which will see other versions and options than the application's.
+    pub(super) fn check(&self, propctl: i32, by: Getter) -> Result<(), Reason> {
+        let request = self.request(propctl);
+        options::check_get(&self.gmo, self.has_md.then_some(self.md.Version), by)?;
+        match self.has_md || by == Getter::Consumer && !request.has_handle {
+            true => request.check(),
+            false => request.check_without_descriptor(),
         }
-        self.request(propctl).check()
     }
 }
 
 impl<'a> Found<'a> {
     pub fn new(md: MQMD, gmo: MQGMO, data: &'a [u8]) -> Self {
-        Self { md, gmo, message: Parts::new(Shape::of(&md), data) }
+        Self { md, gmo, message: Parts::new(Shape::of(&md), data), joined: false }
     }
 
     pub fn into_owned(self) -> Found<'static> {
         let Parts { shape, data, attached } = self.message;
         let (data, attached) = (data.into_owned().into(), attached.into_owned().into());
-        Found { md: self.md, gmo: self.gmo, message: Parts { shape, data, attached } }
+        Found { message: Parts { shape, data, attached }, ..self }
     }
 }
 
@@ -150,6 +145,19 @@ impl Answer {
     /// How many bytes are in the buffer.
     pub fn returned(&self) -> usize {
         self.gmo.ReturnedLength as usize
+    }
+
+    /// Passes on what MQ said of the get that took the message.
+    pub fn note_get(&mut self, status: Status, gmo: &MQGMO) {
+        use mq::{MQRC_INCOMPLETE_GROUP, MQRC_INCOMPLETE_MSG, MQRC_INCONSISTENT_UOW};
+        self.gmo.MsgToken = gmo.MsgToken;
+        let is_about_a_group = matches!(
+            status.reason,
+            MQRC_INCOMPLETE_GROUP | MQRC_INCOMPLETE_MSG | MQRC_INCONSISTENT_UOW
+        );
+        if is_about_a_group && self.status.reason != mq::MQRC_TRUNCATED_MSG_ACCEPTED {
+            self.status = status;
+        }
     }
 
     /// Whether the message stays where it is, because it does not fit.

@@ -2,15 +2,18 @@
 
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use libmqm_sys::{self as mq, MQMD};
 use mqseal_interceptor::{Arrival, Call, Opening, Receipt, Refusal, RefusalKind, Verdict};
-use mqseal_mqformat::MqProperty;
 use mqseal_mqformat::lookup::{Fields, Stored, stored_name};
+use mqseal_mqformat::{MqProperty, field};
+use mqseal_policy::Rule;
 use mqseal_property::{Lookup, Value};
 
 use super::fit::Payload;
 use super::{Answer, Found, Out, Reading};
+use crate::cover::Place;
 use crate::stored::Parts;
 
 #[allow(clippy::large_enum_variant, reason = "boxing would cost an allocation for each message")]
@@ -29,14 +32,33 @@ pub(super) enum Decision {
 struct Named<'a>(&'a [MqProperty]);
 
 impl<'a> Reading<'a> {
-    /// The call for one message, whose topic may choose the rule.
+    /// The call for one message, whose queue, topic or key may choose the rule.
     pub(super) fn call_for(&self, found: &Found<'_>) -> Call<'a> {
-        let mut call = self.call();
-        if self.cover.by_topic
-            && let Some(Value::Text(topic)) =
-                Stored(&found.message.properties()).value("mqps.Top").as_deref()
-        {
-            call.rule = self.view.policy().rule_for_topic(topic).map(|rule| &**rule);
+        let (mut call, policy) = (self.call(), self.view.policy());
+        let by_queue = || match self.place {
+            Place::Subscription { managed: false, .. } => {
+                policy.rule_for_queue(&field::text(&found.gmo.ResolvedQName))
+            }
+            _ => None,
+        };
+        let by_topic = || match Stored(&found.message.properties()).value("mqps.Top").as_deref() {
+            Some(Value::Text(topic)) => policy.rule_for_topic(topic),
+            _ => None,
+        };
+        if self.cover.by_topic {
+            call.rule = by_queue().or_else(by_topic).map(|rule| &**rule);
+        }
+        if self.cover.streamed && call.rule.is_none() && found.message.looks_sealed() {
+            let allows =
+                |rule: &&Rule| self.view.permits(&Call { rule: Some(rule), ..call }).is_ok();
+            // One that does not open is judged under any of the reader's rules, so that it stays.
+            let opening = self.view.open(found.message.payload()).ok();
+            let is_its = |rule: &&Arc<Rule>| {
+                opening
+                    .as_ref()
+                    .is_none_or(|it| it.sealing_rule().is_some_and(|own| Arc::ptr_eq(own, rule)))
+            };
+            call.rule = policy.rules.iter().filter(is_its).map(Arc::as_ref).find(allows);
         }
         call
     }
@@ -60,7 +82,7 @@ impl<'a> Reading<'a> {
 
     fn judge(&mut self, found: &Found<'_>, out: &mut Out<'_>, converts: bool) -> Decision {
         let (view, call, stored) = (self.view, self.call_for(found), &found.message);
-        if self.cover.by_topic && call.rule.is_some() {
+        if self.cover.rule.is_none() && call.rule.is_some() {
             if view.permits(&call).is_err() {
                 return Decision::Hidden;
             } else if let Err(refusal) = view.ready() {

@@ -5,10 +5,11 @@ use std::borrow::Cow;
 
 use libmqm_sys::{self as mq, MQGMO, MQMD};
 use mqseal_interceptor::{Opening, Refusal, RefusalKind};
-use mqseal_mqformat::{Chain, Shape, convert, descriptor, format, properties, routing};
-use mqseal_mqi::Status;
+use mqseal_mqformat::{Chain, Shape, convert, descriptor, field, format, properties, routing};
+use mqseal_mqi::{Status, Target};
 
 use super::{Answer, Found, Out, Reading};
+use crate::open::inquire;
 use crate::stored::Parts;
 
 #[derive(Clone, Copy)]
@@ -27,7 +28,13 @@ impl Reading<'_> {
         converts: bool,
     ) -> Result<Answer, Refusal> {
         let (ask, mut md) = (self.ask, found.md);
-        let request = ask.request(self.reader.propctl);
+        if self.reader.propctl.is_none() {
+            let (mqi, queue) =
+                (self.site.mqi, Target::queue(&field::text(&found.gmo.ResolvedQName)));
+            let asked = inquire(mqi, queue, |hobj| mqi.number(hobj, mq::MQIA_PROPERTY_CONTROL));
+            self.reader.propctl = Some(asked.unwrap_or(mq::MQPROP_COMPATIBILITY));
+        }
+        let request = ask.request(self.reader.propctl());
         let delivery = properties::deliver(request, front.shape, &front.data, &front.attached);
         let delivery = delivery.map_err(|reason| {
             Refusal::new(
@@ -74,6 +81,9 @@ impl Reading<'_> {
             answer.needs_mq = name != format::NONE && !convert::knows(name);
             if converts {
                 self.convert(&mut answer, out);
+                // A format of the user's own may lie behind a header that is not walked.
+                answer.needs_mq |=
+                    name != format::NONE && answer.status.reason == mq::MQRC_FORMAT_ERROR;
             }
         }
         Ok(answer)

@@ -6,24 +6,31 @@
 //! careful, and stays so whenever a message might have to be left on the queue.
 
 mod ask;
-mod bell;
+mod cursor;
 mod decide;
 mod fit;
+mod query;
 mod reader;
 mod removed;
+mod seat;
 mod seek;
+mod segments;
+mod take;
 
 use std::time::{Duration, Instant};
 
 use libmqm_sys as mq;
 use mqseal_interceptor::{Call, View};
-use mqseal_mqi::{Hobj, Reason};
+use mqseal_mqformat::options::{BROWSE, Getter, UNDER_CURSOR};
+use mqseal_mqi::{Hobj, Reason, Target};
 
 pub(crate) use ask::{Answer, Ask, Found, Out};
-pub(crate) use reader::{Reader, by_token};
+pub(crate) use query::Query;
+pub(crate) use reader::Reader;
+pub(crate) use seat::Seat;
 pub(crate) use seek::Attempt;
 
-use crate::connection::{Connection, KEPT_BUFFER, Site};
+use crate::connection::{Connection, Object, Site};
 use crate::cover::{Cover, Place};
 use crate::identity::Who;
 use crate::selection::Selection;
@@ -39,7 +46,9 @@ pub(crate) struct Reading<'a> {
     hobj: Hobj,
     who: &'a Who,
     place: &'a Place,
+    target: &'a Target,
     cover: &'a Cover,
+    hides_some: bool,
     selection: &'a Selection,
     pub ask: &'a Ask,
 }
@@ -58,11 +67,9 @@ impl Connection {
         let (view, site, object) = self.object(hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
         let reader = match object.reader.take() {
             Some(reader) => reader,
-            None => Reader::open(view, site, object)?,
+            None => Reader::open(view, site, hobj, object)?,
         };
-        let (reader, who, place) = (object.reader.insert(reader), &object.who, &object.place);
-        let (cover, selection) = (&object.cover, &object.selection);
-        Ok(Reading { view, site, reader, hobj, who, place, cover, selection, ask })
+        Ok(Reading::new(view, site, (hobj, object), Ok(reader), ask))
     }
 
     /// Reads the careful way, for as long as the application waits. With `may_arm` the answer
@@ -87,14 +94,45 @@ impl Connection {
 }
 
 impl<'a> Reading<'a> {
+    /// With the reader that the handle is to keep, or else a stand-in.
+    fn new(
+        view: &'a View,
+        site: &'a mut Site,
+        (hobj, object): (Hobj, &'a mut Object),
+        reader: Result<Reader, &'a mut Reader>,
+        ask: &'a Ask,
+    ) -> Self {
+        let reader = reader.map_or_else(|stand_in| stand_in, |it| object.reader.insert(it));
+        let (who, place, target) = (&object.who, &object.place, &object.target);
+        let (cover, hides_some, selection) = (&object.cover, object.hides_some, &object.selection);
+        Self { view, site, reader, hobj, who, place, target, cover, hides_some, selection, ask }
+    }
+
     fn call(&self) -> Call<'a> {
         self.cover.call(self.who.caller(), self.ask.verb())
+    }
+
+    /// Starts an MQGET or an MQCB, and fails for what is wrong with its parameters.
+    pub fn begin(&mut self, by: Getter) -> Result<(), Reason> {
+        let (mqi, reader) = (self.site.mqi, &mut *self.reader);
+        self.ask.check(reader.propctl(), by)?;
+        if self.ask.gmo.MsgHandle != mq::MQHM_NONE {
+            // A bad handle must fail the get before a message is removed.
+            mqi.properties(self.ask.gmo.MsgHandle)?;
+        }
+        reader.unpark(mqi);
+        Ok(())
+    }
+
+    /// For an unlock, which MQ then makes as the application asked.
+    pub fn forget_lock(&mut self) {
+        self.return_cursor();
+        self.reader.cursor.locked = None;
     }
 
     /// Fails for what is known before any message is looked at.
     pub fn admit(&mut self) -> Result<(), Reason> {
         let (view, call) = (self.view, self.call());
-        self.ask.check(self.reader.propctl)?;
         let admitted = view.permits(&call).and_then(|()| match call.rule {
             Some(rule) => self.selection.check(rule).and_then(|()| view.ready()),
             None => Ok(()),
@@ -104,26 +142,41 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    /// Whether some messages are passed over.
-    fn is_selective(&self) -> bool {
+    /// Whether MQ would offer messages that the selector, the policy or a mark rules out.
+    fn passes_some_over(&self) -> bool {
         self.selection.filters()
-            || self.cover.by_topic
-            || self.reader.stuck_since.is_some()
+            || self.hides_some
+            || self.reader.shares(self.hobj) && self.ask.has(mq::MQGMO_UNMARKED_BROWSE_MSG)
             || self.view.is_bounded(&self.who.caller().identity)
     }
 
-    /// The size of the buffer for the quick way, if that way is open.
-    pub fn quick_room(&self, room: usize) -> Option<usize> {
-        let special = ask::BROWSE | mq::MQGMO_MSG_UNDER_CURSOR;
-        let open = self.reader.is_trusted()
-            && !self.ask.has(special)
-            && !self.reader.keeps_rfh2()
-            && !self.is_selective();
+    /// Whether the next message on the application's handle may not be the one to deliver.
+    fn is_selective(&self) -> bool {
+        self.passes_some_over() || self.reader.stuck_since.is_some()
+    }
+
+    fn takes_plaintext(&self) -> bool {
+        self.cover.rule.as_ref().is_none_or(|rule| rule.plaintext_allowed)
+    }
+
+    fn may_be_quick(&self) -> bool {
+        !(self.reader.careful
+            || self.reader.keeps_rfh2()
+            || self.ask.has(UNDER_CURSOR)
+            || self.is_selective())
+    }
+
+    /// The longest stored message whose plaintext is sure to fit `room` bytes.
+    fn sure_room(&self, room: usize) -> usize {
         // An envelope's overhead leaves room for an MQMDE. Plaintext has none.
-        let may_grow = self.ask.md.Version == 1
-            && self.cover.rule.as_ref().is_none_or(|rule| rule.plaintext_allowed);
-        let room = room.checked_sub(if may_grow { mq::MQMDE_LENGTH_2 } else { 0 })?;
-        (open && room > 0).then_some(room.min(KEPT_BUFFER))
+        let may_grow = self.ask.md.Version == 1 && self.takes_plaintext();
+        room.saturating_sub(if may_grow { mq::MQMDE_LENGTH_2 } else { 0 }).min(self.reader.longest)
+    }
+
+    /// The size of an MQGET's buffer for the quick way, if that way is open.
+    pub fn quick_room(&self, room: usize) -> Option<usize> {
+        let open = self.reader.proven && !self.reader.needs_mq && !self.ask.has(BROWSE);
+        Some(self.sure_room(room)).filter(|&room| room > 0 && open && self.may_be_quick())
     }
 }
 

@@ -1,26 +1,32 @@
-//! The exit's own handle on a queue that an application reads.
+//! The handle on which the exit looks at an application's messages, and what it has learnt there.
 
 use std::time::{Duration, Instant};
 
-use libmqm_sys::{self as mq, MQGMO};
+use libmqm_sys as mq;
 use mqseal_interceptor::View;
-use mqseal_mqformat::defaults;
 use mqseal_mqi::{Hobj, Mqi, Reason, Target};
 
-use super::{Ask, Found};
-use crate::connection::{Object, Site};
+use super::cursor::Cursor;
+use super::query::{Query, Token};
+use crate::connection::{KEPT_BUFFER, Object, Site};
 use crate::cover::Place;
 
 /// How long a message that could not be quarantined is passed over.
 const RETRY: Duration = Duration::from_secs(5);
 
-pub(crate) type Token = [u8; 16];
+/// How far short of MAXMSGL a message's first segment is taken to fall, at most.
+const SEGMENT_SLACK: usize = 1024;
 
 pub(crate) struct Reader {
-    /// Open for browsing, with the selector that MQ has for the application's handle. Its marks
-    /// are on the messages that this reader has passed over.
+    /// The exit's own handle, open for browsing, with the selector that MQ has for the
+    /// application's. Its marks are on the messages that this reader has passed over.
+    ///
+    /// A queue that MQSUB opened may not be opened again, so there it is the application's.
     pub own: Hobj,
-    pub(super) propctl: i32,
+    /// `None` until the queue's name is known.
+    pub(super) propctl: Option<i32>,
+    /// The longest buffer for the quick way, which the start of a longer message will not fit.
+    pub(super) longest: usize,
     /// The view under which the marks were made.
     marked_under: Option<u64>,
     /// Since when a marked message has waited for the quarantine queue.
@@ -29,77 +35,86 @@ pub(crate) struct Reader {
     pub(super) parked: bool,
     /// A message has been delivered, so the keys are likely to be in order.
     pub(super) proven: bool,
-    /// The quick way has failed, or cannot serve this queue's messages.
+    /// The quick way has failed.
     pub(super) careful: bool,
+    /// A message has needed a data-conversion exit.
+    pub(super) needs_mq: bool,
     /// The last failure was of one message, which is now out of the way.
     pub(super) got_past: bool,
-    /// The message under the application's cursor.
-    pub(super) browsed: Option<Token>,
-    /// The message that the application has locked, which no other handle can see.
-    pub(super) locked: Option<Found<'static>>,
+    pub(super) cursor: Cursor,
 }
 
 impl Reader {
-    pub fn open(view: &View, site: &mut Site, object: &Object) -> Result<Self, Reason> {
+    pub fn open(view: &View, site: &mut Site, hobj: Hobj, object: &Object) -> Result<Self, Reason> {
         let (mqi, name) = (site.mqi, &object.target.name);
-        let managed = matches!(object.place, Place::Subscription { .. });
-        let mut target =
-            object.target.clone().selecting(if managed { "" } else { &object.selection.given });
+        let mut target = object.target.clone().selecting(&object.selection.given);
         let authority = object.options & mq::MQOO_ALTERNATE_USER_AUTHORITY;
         let options = mq::MQOO_BROWSE | mq::MQOO_INQUIRE | mq::MQOO_NO_READ_AHEAD | authority;
-        let own = mqi.open(&mut target, options).inspect_err(|reason| {
-            view.log().error(format_args!(
-                "cannot open {name:?} to browse and inquire for {:?} ({reason}): grant +browse +inq",
-                object.who.claim.user
-            ));
-        })?;
-        let backout = |hobj| mqi.name(hobj, mq::MQCA_BACKOUT_REQ_Q_NAME);
-        let base = object.place.local_queue().unwrap_or(name);
-        let queue =
-            backout(own).or_else(|_| crate::open::inquire(mqi, Target::queue(base), backout));
-        if let Some(queue) = queue.ok().filter(|queue| !queue.is_empty()) {
-            site.note_backout_queue(view, queue, &object.place);
+        let own = match object.place {
+            Place::Subscription { .. } => hobj,
+            _ => mqi.open(&mut target, options).inspect_err(|reason| {
+                view.log().error(format_args!(
+                    "cannot open {name:?} to browse and inquire for {:?} ({reason}): grant +browse +inq",
+                    object.who.claim.user
+                ));
+            })?,
+        };
+        let of_base = |hobj| {
+            let backout = mqi.name(hobj, mq::MQCA_BACKOUT_REQ_Q_NAME)?;
+            Ok((backout, mqi.number(hobj, mq::MQIA_MAX_MSG_LENGTH)?))
+        };
+        let attributes = of_base(own).or_else(|reason| {
+            let base = object.place.local_queue().ok_or(reason)?;
+            crate::open::inquire(mqi, Target::queue(base), of_base)
+        });
+        let mut reader = Self::new(own, mqi.number(own, mq::MQIA_PROPERTY_CONTROL).ok());
+        if let Ok((backout, longest)) = attributes {
+            let longest = usize::try_from(longest).unwrap_or(0).saturating_sub(SEGMENT_SLACK);
+            reader.longest = reader.longest.min(longest);
+            if !backout.is_empty() {
+                site.note_backout_queue(view, backout, &object.place);
+            }
         }
-        let propctl = mqi.number(own, mq::MQIA_PROPERTY_CONTROL);
-        Ok(Self::new(own, propctl.unwrap_or(mq::MQPROP_COMPATIBILITY)))
+        Ok(reader)
     }
 
-    pub(super) fn new(own: Hobj, propctl: i32) -> Self {
+    pub(super) fn new(own: Hobj, propctl: Option<i32>) -> Self {
         Self {
             own,
             propctl,
+            longest: KEPT_BUFFER,
             marked_under: None,
             stuck_since: None,
             parked: false,
             proven: false,
             careful: false,
+            needs_mq: false,
             got_past: false,
-            browsed: None,
-            locked: None,
+            cursor: Cursor::default(),
         }
     }
 
-    pub(super) fn is_trusted(&self) -> bool {
-        self.proven && !self.careful
+    /// Whether the exit looks on the application's own handle.
+    pub(super) fn shares(&self, hobj: Hobj) -> bool {
+        self.own == hobj
+    }
+
+    pub(super) fn propctl(&self) -> i32 {
+        self.propctl.unwrap_or(mq::MQPROP_COMPATIBILITY)
     }
 
     /// Whether an RFH2 may have to arrive as it was sent, apart from other properties.
     pub(super) fn keeps_rfh2(&self) -> bool {
-        self.propctl == mq::MQPROP_V6COMPAT
-    }
-
-    /// For an unlock, which MQ then makes as the application asked.
-    pub fn forget_lock(&mut self, ask: &Ask) -> Result<(), Reason> {
-        ask.check(self.propctl).map(|()| self.locked = None)
+        self.propctl == Some(mq::MQPROP_V6COMPAT)
     }
 
     /// Browses the message with this token, and reads none of it.
-    pub(super) fn touch(&self, mqi: Mqi, token: Token, more: i32) -> Result<(), Reason> {
-        let browse = options(more | mq::MQGMO_BROWSE_FIRST | mq::MQGMO_COMPLETE_MSG);
-        step(mqi, self.own, &mut by_token(browse, token))
+    pub(super) fn touch(&mut self, mqi: Mqi, token: Token, more: i32) -> Result<(), Reason> {
+        self.cursor.strayed = true;
+        Query::new(mq::MQGMO_BROWSE_FIRST | more).by_token(token).step(mqi, self.own)
     }
 
-    pub fn mark(&mut self, mqi: Mqi, view: &View, token: Token) {
+    pub(super) fn mark(&mut self, mqi: Mqi, view: &View, token: Token) {
         self.marked_under.get_or_insert(view.generation());
         let _ = self.touch(mqi, token, mq::MQGMO_MARK_BROWSE_HANDLE);
     }
@@ -119,26 +134,15 @@ impl Reader {
         }
     }
 
-    fn clear_marks(&mut self, mqi: Mqi) {
-        (self.marked_under, self.stuck_since, self.parked) = (None, None, false);
-        let unmark = mq::MQGMO_UNMARK_BROWSE_HANDLE | mq::MQGMO_COMPLETE_MSG;
-        let mut gmo = options(unmark | mq::MQGMO_BROWSE_FIRST);
-        while step(mqi, self.own, &mut gmo).is_ok() {
-            gmo.Options = unmark | mq::MQGMO_BROWSE_NEXT;
+    pub(super) fn clear_marks(&mut self, mqi: Mqi) {
+        (self.stuck_since, self.parked) = (None, false);
+        if self.marked_under.take().is_none() {
+            return;
+        }
+        self.cursor.strayed = true;
+        let mut position = mq::MQGMO_BROWSE_FIRST;
+        while Query::new(position | mq::MQGMO_UNMARK_BROWSE_HANDLE).step(mqi, self.own).is_ok() {
+            position = mq::MQGMO_BROWSE_NEXT;
         }
     }
-}
-
-/// A get or browse that takes effect and returns no data.
-pub(super) fn step(mqi: Mqi, hobj: Hobj, gmo: &mut MQGMO) -> Result<(), Reason> {
-    gmo.Options |= mq::MQGMO_ACCEPT_TRUNCATED_MSG;
-    mqi.get(hobj, &mut defaults::MD.clone(), gmo, &mut []).status.check()
-}
-
-pub(super) fn options(options: i32) -> MQGMO {
-    MQGMO { Options: options, MatchOptions: mq::MQMO_NONE, ..defaults::GMO }
-}
-
-pub(crate) fn by_token(gmo: MQGMO, token: Token) -> MQGMO {
-    MQGMO { MatchOptions: mq::MQMO_MATCH_MSG_TOKEN, MsgToken: token, ..gmo }
 }

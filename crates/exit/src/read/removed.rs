@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use libmqm_sys::{self as mq, MQGMO};
-use mqseal_interceptor::{Refusal, RefusalKind};
+use mqseal_interceptor::{Receipt, Refusal, RefusalKind};
 use mqseal_mqformat::{field, properties};
 use mqseal_mqi::{Hobj, Mqi, Reason};
 
@@ -13,9 +13,20 @@ use crate::connection::Connection;
 use crate::quarantine::{Letter, put_as_found};
 
 impl Connection {
-    /// Delivers a message that MQ returned straight to the application, whose queue had no rule
-    /// when the call began.
-    pub fn adopt_late(
+    /// Whether the application keeps a message as MQ gave it. A mover's is recorded.
+    pub fn lets_pass(&mut self, hobj: Hobj, ask: &Ask, found: &Found<'_>) -> bool {
+        let Some((view, _, object)) = self.object(hobj) else { return true };
+        // It is still sealed, so it is handed over even if the record cannot be written.
+        if object.gets_pass && object.cover.rule.is_some() && view.ready().is_ok() {
+            let receipt = Receipt::of(found.message.payload(), "moved as stored");
+            let _ = view.record(&object.cover.call(object.who.caller(), ask.verb()), &receipt);
+        }
+        object.gets_pass
+    }
+
+    /// Delivers a message that MQ has handed to a callback, or returned straight to an application
+    /// whose queue had no rule when its call began.
+    pub fn adopt(
         &mut self,
         hobj: Hobj,
         ask: &Ask,
@@ -23,15 +34,18 @@ impl Connection {
         out: &mut Out<'_>,
     ) -> Result<Answer, Reason> {
         let (view, site, object) = self.object(hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
-        // This must not fail for want of the exit's own handle, which it does not use.
-        let mut stand_in = Reader::new(mq::MQHO_UNUSABLE_HOBJ, mq::MQPROP_COMPATIBILITY);
-        object.reader = object.reader.take().or_else(|| Reader::open(view, site, object).ok());
-        let (reader, who, place) =
-            (object.reader.as_mut().unwrap_or(&mut stand_in), &object.who, &object.place);
-        let (cover, selection) = (&object.cover, &object.selection);
-        let _ = view.ready();
-        Reading { view, site, reader, hobj, who, place, cover, selection, ask }
-            .adopt(found, out, true)
+        // This must not fail for want of the exit's own handle.
+        let mut stand_in = Reader::new(mq::MQHO_UNUSABLE_HOBJ, None);
+        let reader = object.reader.take().or_else(|| Reader::open(view, site, hobj, object).ok());
+        let _ = object.cover.rule.as_ref().map(|_| view.ready());
+        let mut reading =
+            Reading::new(view, site, (hobj, object), reader.ok_or(&mut stand_in), ask);
+        reading.note_taken(found);
+        let result = reading.adopt(found, out, true);
+        if ask.browses() {
+            reading.return_cursor();
+        }
+        result
     }
 }
 
@@ -43,6 +57,9 @@ impl Reading<'_> {
         out: &mut Out<'_>,
         converts: bool,
     ) -> Result<Answer, Reason> {
+        let lacks_rest = self.is_piece(found) && !self.ask.has(mq::MQGMO_COMPLETE_MSG);
+        let whole = lacks_rest.then(|| self.gather(found));
+        let found = whole.as_ref().unwrap_or(found);
         let unfit = |cause| Refusal::new(RefusalKind::Unopenable, cause);
         let decision = match self.view.permits(&self.call()) {
             Ok(()) => self.decide(found, out, converts),
@@ -83,19 +100,20 @@ impl Reading<'_> {
             }
         }
         self.reader.proven |= answer.receipt.is_some_and(|receipt| receipt.header.is_some());
-        self.reader.careful |= answer.needs_mq;
+        self.reader.needs_mq |= answer.needs_mq;
         let MQGMO { MsgHandle: hmsg, .. } = self.ask.gmo;
-        if hmsg != mq::MQHM_NONE
-            && let Err(reason) = self.site.mqi.replace_properties(hmsg, &answer.properties)
-        {
+        if hmsg != mq::MQHM_NONE {
+            self.site.mqi.set_descriptor(hmsg, &answer.md);
             // The message is removed by now, so it is delivered with a warning.
-            answer.status = mqseal_mqi::Status::warning(reason);
+            if let Err(reason) = self.site.mqi.replace_properties(hmsg, &answer.properties) {
+                answer.status = mqseal_mqi::Status::warning(reason);
+            }
         }
         Ok(answer)
     }
 
     /// Gives the reader's reason for a message that it cannot have, having saved a `removed` one.
-    fn rescue(&mut self, found: &Found<'_>, why: Refusal, removed: bool) -> Reason {
+    pub(super) fn rescue(&mut self, found: &Found<'_>, why: Refusal, removed: bool) -> Reason {
         self.reader.careful = true;
         let (view, call) = (self.view, self.call_for(found));
         if !removed {
@@ -112,7 +130,7 @@ impl Reading<'_> {
         let spool = || letter.as_ref().is_some_and(|letter| letter.spool(site));
         // The spool is outside a unit of work, so a backout would leave the message in two places.
         if letter.as_ref().is_some_and(|it| it.send(mqi, options).is_ok()) || !in_unit && spool() {
-            return mq::MQRC_SECURITY_ERROR;
+            return crate::reason(&why);
         }
         let reason = crate::refuse(view, &call, why.clone());
         if in_unit && mqi.back_out().is_ok() {

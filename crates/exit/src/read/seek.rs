@@ -1,32 +1,21 @@
-//! The careful way: find a message, decide on a copy of it, and only then remove it.
+//! The careful way, first half: finding the application's next message without taking it.
 
-use std::time::Instant;
+use libmqm_sys as mq;
+use mqseal_interceptor::{Refusal, RefusalKind};
+use mqseal_mqformat::options::UNDER_CURSOR;
+use mqseal_mqi::{Reason, Status};
 
-use libmqm_sys::{self as mq, MQGMO, MQMD};
-use mqseal_interceptor::Refusal;
-use mqseal_mqformat::field;
-use mqseal_mqi::{Hobj, Reason, Status};
-
-use super::decide::Decision;
-use super::reader::{Token, by_token, options, step};
+use super::query::{ORDERED, Query, Token};
 use super::{Answer, Found, Out, Reading};
-use crate::cover::Place;
-use crate::quarantine::Letter;
-
-const UNDER_CURSOR: i32 = mq::MQGMO_MSG_UNDER_CURSOR | mq::MQGMO_BROWSE_MSG_UNDER_CURSOR;
-
-/// Options under which a handle is not offered every message that another one sees.
-pub(super) const ORDERED: i32 = mq::MQGMO_LOGICAL_ORDER | mq::MQGMO_ALL_MSGS_AVAILABLE;
 
 /// How long to wait, in milliseconds, where a wait cannot notice every arrival.
-const POLL: i32 = 100;
+pub(super) const POLL: i32 = 100;
 
 #[allow(clippy::large_enum_variant, reason = "boxing would cost an allocation for each message")]
 pub(crate) enum Attempt {
     Answered(Answer),
-    /// The application's own call is to fetch the message with this token and stored length,
-    /// so that MQ converts it.
-    Arm(Token, usize),
+    /// The application's own call is to be made so, with a buffer this long, for MQ to convert it.
+    Arm(Query, usize),
 }
 
 /// What a zero-length get on the application's handle showed.
@@ -45,6 +34,7 @@ impl Reading<'_> {
         may_arm: bool,
     ) -> Result<Attempt, Reason> {
         self.reader.expire_marks(self.site.mqi, self.view);
+        self.note_attempt();
         let mut buffer = self.site.take_buffer(4096);
         let result = if self.is_selective() && !self.ask.has(UNDER_CURSOR) {
             self.scan_unlocked(&mut buffer, out, wait, may_arm)
@@ -52,8 +42,11 @@ impl Reading<'_> {
             self.follow(&mut buffer, out, wait, may_arm)
         };
         self.site.keep_buffer(buffer);
-        if self.ask.browses() && matches!(result, Err(mq::MQRC_NO_MSG_AVAILABLE)) {
-            self.reader.locked = None;
+        if self.ask.browses() {
+            if matches!(result, Err(mq::MQRC_NO_MSG_AVAILABLE | mq::MQRC_NO_MSG_UNDER_CURSOR)) {
+                self.unlock();
+            }
+            self.return_cursor();
         }
         result
     }
@@ -66,24 +59,29 @@ impl Reading<'_> {
         wait: i32,
         may_arm: bool,
     ) -> Result<Attempt, Reason> {
-        let mut missed = None;
+        let (mut missed, under_cursor) = (None, self.ask.has(UNDER_CURSOR));
         loop {
-            let token = match self.probe(self.ask.for_stored(wait))? {
+            if under_cursor || self.ask.browses() {
+                self.return_cursor();
+            }
+            if under_cursor && self.reader.cursor.fell_back {
+                return Err(mq::MQRC_NO_MSG_UNDER_CURSOR);
+            }
+            let token = match self.probe(self.query(wait))? {
                 Probe::Waiting(token) => token,
                 Probe::Empty(found) => return self.adopt(&found, out, true).map(Attempt::Answered),
             };
-            let locked = self.reader.locked.clone().filter(|locked| locked.gmo.MsgToken == token);
-            let found = match locked
-                .map_or_else(|| self.peek(buffer, by_token(look(true), token)), Ok)
-            {
+            let locked = self.reader.cursor.locked.clone().filter(|it| it.gmo.MsgToken == token);
+            let found = match locked.map_or_else(|| self.peek(buffer, self.look_at(token)), Ok) {
                 // Another reader took it, unless the application's handle still offers it.
                 Err(mq::MQRC_NO_MSG_AVAILABLE) if missed.replace(token) != Some(token) => continue,
                 found => found?,
             };
-            match self.consider(&found, out, may_arm)? {
+            let is_piece = self.is_piece(&found);
+            match if is_piece { None } else { self.consider(&found, out, may_arm)? } {
                 Some(attempt) => return Ok(attempt),
-                None if self.ask.has(UNDER_CURSOR) => return Err(mq::MQRC_NO_MSG_UNDER_CURSOR),
-                None if self.is_selective() => {
+                None if under_cursor => return Err(mq::MQRC_NO_MSG_UNDER_CURSOR),
+                None if is_piece || self.is_selective() => {
                     return self.scan_unlocked(buffer, out, wait, may_arm);
                 }
                 None => {}
@@ -101,32 +99,15 @@ impl Reading<'_> {
     ) -> Result<Attempt, Reason> {
         let held = self.unlock();
         let result = self.scan(buffer, out, wait, may_arm);
-        let stayed = matches!(&result, Ok(Attempt::Answered(answer)) if answer.is_too_long());
-        if stayed || !self.ask.browses() {
-            self.reader.locked = held.filter(|held| self.lock_again(held.gmo.MsgToken));
+        let lifts = match &result {
+            Ok(Attempt::Answered(answer)) => !answer.is_too_long(),
+            Err(reason) => *reason != mq::MQRC_INCONSISTENT_BROWSE,
+            Ok(Attempt::Arm(..)) => true,
+        };
+        if !(lifts && self.ask.browses()) {
+            self.lock_again(held);
         }
         result
-    }
-
-    /// Puts a lock back, and leaves the cursor as it is: on that message, or before the first.
-    fn lock_again(&self, token: Token) -> bool {
-        let (mqi, hobj) = (self.site.mqi, self.hobj);
-        let lock = mq::MQGMO_LOCK | mq::MQGMO_COMPLETE_MSG;
-        if self.reader.browsed.is_some() {
-            return step(mqi, hobj, &mut options(lock | mq::MQGMO_BROWSE_MSG_UNDER_CURSOR)).is_ok();
-        }
-        let first = by_token(options(lock | mq::MQGMO_BROWSE_FIRST), token);
-        let locked = step(mqi, hobj, &mut first.clone()).is_ok();
-        mqi.get(hobj, &mut self.ask.whole_md(), &mut first.clone(), &mut []);
-        locked
-    }
-
-    /// Lifts the application's lock, and returns the message that it was on.
-    pub(super) fn unlock(&mut self) -> Option<Found<'static>> {
-        let held = self.reader.locked.take()?;
-        let mut gmo = options(mq::MQGMO_UNLOCK);
-        self.site.mqi.get(self.hobj, &mut self.ask.whole_md(), &mut gmo, &mut []);
-        Some(held)
     }
 
     /// Walks the messages that this reader has not yet passed over.
@@ -137,229 +118,144 @@ impl Reading<'_> {
         wait: i32,
         may_arm: bool,
     ) -> Result<Attempt, Reason> {
-        let (mqi, ask) = (self.site.mqi, self.ask);
-        let resumed =
-            self.reader.browsed.filter(|_| ask.has(mq::MQGMO_BROWSE_NEXT) && !ask.has(ORDERED));
-        let resumed = resumed.is_some_and(|token| self.reader.touch(mqi, token, 0).is_ok());
-        let marks =
-            if self.reader.parked && ask.has(ORDERED) { 0 } else { mq::MQGMO_UNMARKED_BROWSE_MSG };
-        let scanning = |first, more| {
-            let MQGMO { MatchOptions, MsgToken, .. } = ask.gmo;
-            let look = look(first);
-            let quiescing = ask.gmo.Options & mq::MQGMO_FAIL_IF_QUIESCING;
-            MQGMO {
-                Options: look.Options | marks | quiescing | more,
-                MatchOptions,
-                MsgToken,
-                ..look
-            }
+        let (mqi, ask, resumed) = (self.site.mqi, self.ask, self.resume());
+        // A parked message may have come to be in turn, or complete.
+        let rereads = self.reader.parked && (ask.has(ORDERED) || !ask.browses());
+        let marks = if rereads { 0 } else { mq::MQGMO_UNMARKED_BROWSE_MSG };
+        let own = marks | ask.gmo.Options & mq::MQGMO_FAIL_IF_QUIESCING;
+        let scanning = self.query(0).only(own | mq::MQGMO_PROPERTIES_FORCE_MQRFH2);
+        let from = |first| {
+            scanning.with(if first { mq::MQGMO_BROWSE_FIRST } else { mq::MQGMO_BROWSE_NEXT })
         };
         // Whether messages remain that would end at once a wait for any unmarked one.
         let (mut first, mut leftovers) = (!resumed, resumed);
         loop {
-            let found = match self.peek(buffer, scanning(std::mem::take(&mut first), 0)) {
+            let found = match self.peek(buffer, from(std::mem::take(&mut first))) {
                 Err(mq::MQRC_NO_MSG_AVAILABLE) => break,
                 found => found?,
             };
-            // An empty message cannot be probed without getting it.
-            let mut offered = Ok(());
-            if !found.message.data.is_empty() {
-                offered = self.probe(by_token(ask.for_stored(0), found.gmo.MsgToken)).map(drop);
+            if self.is_piece(&found) || !self.is_offered(&found)? {
+                leftovers = true;
+            } else if let Some(attempt) = self.consider(&found, out, may_arm)? {
+                return Ok(attempt);
+            } else {
+                leftovers |= found.message.data.is_empty() || marks == 0;
             }
-            match offered {
-                Ok(()) => match self.consider(&found, out, may_arm)? {
-                    Some(attempt) => return Ok(attempt),
-                    None => leftovers |= found.message.data.is_empty() || marks == 0,
-                },
-                Err(mq::MQRC_NO_MSG_AVAILABLE | mq::MQRC_MATCH_OPTIONS_ERROR) => leftovers = true,
-                Err(reason) => return Err(reason),
-            }
-        }
-        // A get that finds nothing still checks its options, and moves the cursor or the lock.
-        match self.probe(by_token(ask.for_stored(0), [0xff; 16])) {
-            Ok(_) | Err(mq::MQRC_NO_MSG_AVAILABLE | mq::MQRC_MSG_TOKEN_ERROR) => {}
-            Err(reason) => return Err(reason),
         }
         if wait > 0 {
-            let mut gmo = scanning(!leftovers, mq::MQGMO_WAIT);
-            gmo.WaitInterval = if leftovers { wait.min(POLL) } else { wait };
-            let got = mqi.get(self.reader.own, &mut ask.whole_md(), &mut gmo, &mut []);
-            if got.status.check().is_ok() {
-                return self.scan(buffer, out, 0, may_arm);
+            let mut waiting =
+                from(!leftovers).waiting(if leftovers { wait.min(POLL) } else { wait });
+            self.find_nothing()?;
+            if self.reader.shares(self.hobj) && ask.browses() {
+                waiting = waiting.without(mq::MQGMO_BROWSE_FIRST).with(mq::MQGMO_BROWSE_NEXT);
             }
-            got.status.check()?;
+            self.reader.cursor.strayed = true;
+            waiting.make(mqi, self.reader.own, &mut []).status.check()?;
+            return self.scan(buffer, out, 0, may_arm);
         }
-        Err(mq::MQRC_NO_MSG_AVAILABLE)
+        self.find_nothing().and(Err(mq::MQRC_NO_MSG_AVAILABLE))
     }
 
-    /// Acts on the decision about one message. `None` means that the search goes on.
-    fn consider(
-        &mut self,
-        found: &Found<'_>,
-        out: &mut Out<'_>,
-        may_arm: bool,
-    ) -> Result<Option<Attempt>, Reason> {
-        let (view, mqi, token) = (self.view, self.site.mqi, found.gmo.MsgToken);
-        let mut answer = match self.decide(found, out, true) {
-            Decision::Deliver(answer) => answer,
-            // A managed queue has no other reader to leave it for.
-            Decision::Unwanted
-                if matches!(self.place, Place::Subscription { .. }) && !self.ask.browses() =>
-            {
-                return self.remove(token).map(|()| None);
-            }
-            Decision::Unwanted | Decision::Hidden => {
-                self.reader.mark(mqi, view, token);
-                return Ok(None);
-            }
-            Decision::Keep(why) => {
-                return Err(crate::refuse(view, &self.call_for(found), why));
-            }
-            Decision::Quarantine(why) => return self.set_aside(found, why),
-        };
-        let whole = answer.length <= out.room();
-        if may_arm && answer.needs_mq && whole && !self.ask.has(UNDER_CURSOR | mq::MQGMO_LOCK) {
-            out.wipe(&answer);
-            return Ok(Some(Attempt::Arm(token, found.message.data.len().max(out.room()))));
+    /// Puts the exit's cursor where the application's browse goes on from, if that can be done.
+    fn resume(&mut self) -> bool {
+        if !self.ask.has(mq::MQGMO_BROWSE_NEXT) {
+            return false;
+        } else if self.reader.shares(self.hobj) {
+            self.return_cursor();
+            return self.reader.cursor.under().is_some();
         }
-        if !answer.is_too_long() {
-            match self.take(found) {
-                Ok(md) => (answer.md.BackoutCount, answer.md.Expiry) = (md.BackoutCount, md.Expiry),
-                Err(reason) => {
-                    out.wipe(&answer);
-                    return if reason == mq::MQRC_NO_MSG_AVAILABLE {
-                        Ok(None)
-                    } else {
-                        Err(reason)
-                    };
-                }
-            }
-        }
-        self.hand_over(found, answer, out).map(|answer| Some(Attempt::Answered(answer)))
+        let under = self.reader.cursor.under().filter(|_| !self.ask.has(ORDERED));
+        under.is_some_and(|token| self.reader.touch(self.site.mqi, token, 0).is_ok())
     }
 
-    /// Makes the application's get or browse, of this message and with no data.
-    fn take(&mut self, found: &Found<'_>) -> Result<MQMD, Reason> {
-        let (mut md, token) = (self.ask.whole_md(), found.gmo.MsgToken);
-        let mut gmo = self.ask.for_stored(0);
-        if !self.ask.has(UNDER_CURSOR) {
-            gmo = by_token(gmo, token);
+    /// Whether the application's own options would let it have this message now.
+    fn is_offered(&mut self, found: &Found<'_>) -> Result<bool, Reason> {
+        let browses = self.ask.browses();
+        if browses && self.reader.shares(self.hobj) {
+            let heeds_marks = self.ask.has(mq::MQGMO_UNMARKED_BROWSE_MSG);
+            return Ok(!(heeds_marks && self.reader.cursor.has_marked(found)));
+        } else if found.message.data.is_empty() {
+            // It cannot be probed without getting it.
+            return Ok(true);
         }
-        gmo.Options |= mq::MQGMO_ACCEPT_TRUNCATED_MSG;
-        self.site.mqi.get(self.hobj, &mut md, &mut gmo, &mut []).status.check()?;
-        self.note_taken(found);
-        Ok(md)
-    }
-
-    /// Follows the application's cursor and lock.
-    pub fn note_taken(&mut self, found: &Found<'_>) {
-        let token = found.gmo.MsgToken;
-        if self.ask.browses() {
-            self.reader.browsed = Some(token);
-            self.reader.locked = self.ask.has(mq::MQGMO_LOCK).then(|| found.clone().into_owned());
-        } else {
-            self.reader.locked.take_if(|locked| locked.gmo.MsgToken == token);
+        match self.probe(self.query(0).aimed_at(found)) {
+            // A message with the same ids is as much in turn, but a browse would stop at that one.
+            Ok(Probe::Waiting(token)) => Ok(!browses || token == found.gmo.MsgToken),
+            Ok(Probe::Empty(other)) => Err(self.rescue_stray(&other)),
+            Err(mq::MQRC_NO_MSG_AVAILABLE | mq::MQRC_MATCH_OPTIONS_ERROR) => Ok(false),
+            Err(reason) => Err(reason),
         }
     }
 
-    /// Removes a message for good, outside the application's unit of work.
-    fn remove(&mut self, token: Token) -> Result<(), Reason> {
-        let mut gmo = by_token(options(mq::MQGMO_NO_SYNCPOINT | mq::MQGMO_COMPLETE_MSG), token);
-        self.reader.locked.take_if(|locked| locked.gmo.MsgToken == token);
-        match step(self.site.mqi, self.hobj, &mut gmo) {
-            Err(mq::MQRC_NO_MSG_AVAILABLE) => Ok(()),
+    /// Makes the application's get for no message. MQ still checks it, and moves the cursor.
+    pub(super) fn find_nothing(&mut self) -> Result<(), Reason> {
+        if self.ask.browses() && self.reader.shares(self.hobj) {
+            return Ok(());
+        }
+        let result = match self.probe(self.query(0).in_vain()) {
+            // Inside a group MQ objects to any criterion that fails, so try the application's own.
+            Err(mq::MQRC_MATCH_OPTIONS_ERROR) => self.probe(self.query(0)),
             result => result,
-        }
-    }
-
-    /// Quarantines a message that is still on the queue. It is copied before it is removed.
-    fn set_aside(&mut self, found: &Found<'_>, why: Refusal) -> Result<Option<Attempt>, Reason> {
-        let (view, mqi, token, call) =
-            (self.view, self.site.mqi, found.gmo.MsgToken, self.call_for(found));
-        if self.ask.browses() {
-            // The cursor moves on, so that the messages behind it can be browsed.
-            self.take(found)?;
-            self.reader.got_past = true;
-            return Err(crate::refuse(view, &call, why));
-        }
-        // The lock keeps a second reader from making a second copy.
-        let held = self.reader.locked.as_ref().is_some_and(|locked| locked.gmo.MsgToken == token);
-        if !held && self.reader.touch(mqi, token, mq::MQGMO_LOCK).is_err() {
-            return Ok(None);
-        }
-        let from = field::text(&found.gmo.ResolvedQName);
-        let letter = |rule| {
-            Letter::new(view, self.site, (call, rule, &why), (found.md, &from), &found.message)
         };
-        let sent = call
-            .rule
-            .and_then(letter)
-            .is_some_and(|it| it.send(mqi, mq::MQPMO_NO_SYNCPOINT).is_ok());
-        mqi.get(self.reader.own, &mut self.ask.whole_md(), &mut options(mq::MQGMO_UNLOCK), &mut []);
-        if sent {
-            self.remove(token)?;
-        } else {
-            self.reader.stuck_since.get_or_insert_with(Instant::now);
-            self.reader.mark(mqi, view, token);
+        match result {
+            Ok(Probe::Waiting(_)) | Err(mq::MQRC_NO_MSG_AVAILABLE) => Ok(()),
+            Ok(Probe::Empty(found)) => Err(self.rescue_stray(&found)),
+            Err(reason) => Err(reason),
         }
-        self.reader.got_past = true;
-        Err(mq::MQRC_SECURITY_ERROR)
     }
 
-    fn probe(&mut self, mut gmo: MQGMO) -> Result<Probe, Reason> {
-        let mut md = self.ask.whole_md();
-        if self.ask.has(mq::MQGMO_BROWSE_FIRST) {
-            self.reader.browsed = None;
-        }
-        let status = self.site.mqi.get(self.hobj, &mut md, &mut gmo, &mut []).status;
+    fn rescue_stray(&mut self, found: &Found<'_>) -> Reason {
+        let why = Refusal::new(RefusalKind::Unopenable, "it is empty, and was got out of turn");
+        self.rescue(found, why, !self.ask.browses())
+    }
+
+    fn probe(&mut self, mut query: Query) -> Result<Probe, Reason> {
+        let status = query.make(self.site.mqi, self.hobj, &mut []).status;
         status.check()?;
         if status == Status::warning(mq::MQRC_TRUNCATED_MSG_FAILED) {
-            return Ok(Probe::Waiting(gmo.MsgToken));
+            return Ok(Probe::Waiting(query.gmo.MsgToken));
         }
-        let found = Found::new(md, gmo, &[]);
+        let found = Found::new(query.md, query.gmo, &[]);
         self.note_taken(&found);
         Ok(Probe::Empty(Box::new(found)))
     }
 
-    /// Browses a whole message on the exit's own handle.
-    fn peek<'b>(&mut self, buffer: &'b mut Vec<u8>, mut gmo: MQGMO) -> Result<Found<'b>, Reason> {
-        let mqi = self.site.mqi;
+    pub(super) fn look_at(&self, token: Token) -> Query {
+        Query::new(mq::MQGMO_BROWSE_FIRST | mq::MQGMO_PROPERTIES_FORCE_MQRFH2).by_token(token)
+    }
+
+    /// Browses a message on the exit's handle, with all of its segments if they are there.
+    pub(super) fn peek<'b>(
+        &mut self,
+        buffer: &'b mut Vec<u8>,
+        mut query: Query,
+    ) -> Result<Found<'b>, Reason> {
+        let (mqi, own) = (self.site.mqi, self.reader.own);
         let hmsg = self.reader.keeps_rfh2().then(|| mqi.create_handle()).transpose()?;
         if let Some(hmsg) = hmsg {
-            (gmo.Options, gmo.MsgHandle) = (gmo.Options & !mq::MQGMO_PROPERTIES_FORCE_MQRFH2, hmsg);
+            query = query.without(mq::MQGMO_PROPERTIES_FORCE_MQRFH2);
+            query.gmo.MsgHandle = hmsg;
         }
-        let found = browse(mqi, self.reader.own, (self.ask.whole_md(), gmo), buffer).and_then(
-            |mut found| {
-                if let Some(hmsg) = hmsg {
-                    found.message.attached = mqi.properties(hmsg)?.into();
+        self.reader.cursor.strayed = true;
+        let fetched = query.fetch(mqi, own, buffer).and_then(|(mut made, mut length)| {
+            let mut joined = false;
+            if made.md.Offset == 0
+                && self.is_piece(&Found::new(made.md, made.gmo, &buffer[..length]))
+            {
+                let kept = query.gmo.Options & mq::MQGMO_PROPERTIES_FORCE_MQRFH2;
+                let all =
+                    query.only(kept | mq::MQGMO_BROWSE_MSG_UNDER_CURSOR | mq::MQGMO_COMPLETE_MSG);
+                if let Ok(whole) = all.fetch(mqi, own, buffer) {
+                    ((made, length), joined) = (whole, true);
                 }
-                Ok(found)
-            },
-        );
+            }
+            let attached = hmsg.map_or(Ok(Vec::new()), |hmsg| mqi.properties(hmsg))?;
+            Ok((made, length, joined, attached))
+        });
         hmsg.map(|hmsg| mqi.delete_handle(hmsg));
-        found
+        let (made, length, joined, attached) = fetched?;
+        let mut found = Found { joined, ..Found::new(made.md, made.gmo, &buffer[..length]) };
+        found.message.attached = attached.into();
+        Ok(found)
     }
-}
-
-fn browse(
-    mqi: mqseal_mqi::Mqi,
-    hobj: Hobj,
-    asked: (MQMD, MQGMO),
-    buffer: &mut Vec<u8>,
-) -> Result<Found<'_>, Reason> {
-    loop {
-        let (mut md, mut gmo) = asked;
-        let got = mqi.get(hobj, &mut md, &mut gmo, buffer);
-        got.status.check()?;
-        if got.length <= buffer.len() {
-            return Ok(Found::new(md, gmo, &buffer[..got.length]));
-        }
-        *buffer = vec![0; got.length];
-    }
-}
-
-/// The options for browsing a stored message with all of its properties.
-fn look(first: bool) -> MQGMO {
-    let position = if first { mq::MQGMO_BROWSE_FIRST } else { mq::MQGMO_BROWSE_NEXT };
-    options(position | mq::MQGMO_PROPERTIES_FORCE_MQRFH2 | mq::MQGMO_COMPLETE_MSG)
 }

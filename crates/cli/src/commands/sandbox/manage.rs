@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, bail};
 use libmqm_sys as mq;
 use mqseal_policy::Policy;
-use mqseal_sandbox::{Config, Queue, QueueKind, QueueManager, Stanza};
+use mqseal_sandbox::{Config, Grant, Profile, Queue, QueueKind, QueueManager, Stanza};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -36,6 +36,26 @@ pub struct DefineArgs {
     /// Make it an alias of this queue
     #[arg(long, value_name = "QUEUE")]
     alias_of: Option<String>,
+    /// Copy each message to this queue, as STREAMQ does
+    #[arg(long, value_name = "QUEUE", conflicts_with = "alias_of")]
+    streamq: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct GrantArgs {
+    /// The sandbox's folder
+    dir: PathBuf,
+    /// The user, or * for everyone
+    user: String,
+    /// As for setmqaut, such as +get +browse +inq
+    #[arg(required = true)]
+    authorities: Vec<String>,
+    /// On this queue, or with a final * on all that start so [default: on the queue manager]
+    #[arg(long)]
+    queue: Option<String>,
+    /// On every topic
+    #[arg(long, conflicts_with = "queue")]
+    topics: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -123,8 +143,11 @@ fn short_link(policy: &Path) -> anyhow::Result<PathBuf> {
 
 pub fn define(args: &DefineArgs, context: &Context) -> anyhow::Result<Status> {
     let manager = open(&args.dir)?;
-    if let Some(bad) =
-        [&args.queue].into_iter().chain(&args.alias_of).find(|it| !Queue::is_valid_name(it))
+    if let Some(bad) = [&args.queue]
+        .into_iter()
+        .chain(&args.alias_of)
+        .chain(&args.streamq)
+        .find(|it| !Queue::is_valid_name(it))
     {
         bail!(
             "{bad:?} is not a queue's name: use up to 48 letters, digits and the characters . _ / %"
@@ -140,12 +163,32 @@ pub fn define(args: &DefineArgs, context: &Context) -> anyhow::Result<Status> {
         Propctl::Force => mq::MQPROP_FORCE_MQRFH2,
     };
     let kind = args.alias_of.clone().map_or(QueueKind::Local, QueueKind::Alias);
-    let queue = Queue { propctl, ..Queue::of(&args.queue, kind) };
+    let stream_queue = args.streamq.clone().unwrap_or_default();
+    let queue = Queue { propctl, stream_queue, ..Queue::of(&args.queue, kind) };
     manager.define(queue).map_err(|reason| failure("DEFINE", reason))?;
     if context.json {
         say(json!({"queue": args.queue}))?
     } else {
         say(format!("Defined {}.", args.queue))?
+    }
+    Ok(Status::Fine)
+}
+
+pub fn grant(args: &GrantArgs, context: &Context) -> anyhow::Result<Status> {
+    let profile = match &args.queue {
+        Some(queue) => Profile::Queue(queue.clone()),
+        None if args.topics => Profile::Topic("SYSTEM.BASE.TOPIC".into()),
+        None => Profile::Manager,
+    };
+    let grant = Grant::new(&args.user, profile, &args.authorities.join(" ")).map_err(|word| {
+        let known: Vec<_> = Grant::names().collect();
+        anyhow::anyhow!("{word:?} is not an authority: use +{}", known.join(", +"))
+    })?;
+    open(&args.dir)?.grant(grant.clone()).map_err(|reason| failure("setmqaut", reason))?;
+    if context.json {
+        say(json!(grant))?;
+    } else {
+        say("Granted. Every user but mqm now holds only what they were granted.")?;
     }
     Ok(Status::Fine)
 }

@@ -24,6 +24,8 @@ enum Command {
     Create(manage::CreateArgs),
     /// Define a queue, or alter one
     Define(manage::DefineArgs),
+    /// Give a user authorities, as setmqaut does. The first grant turns checking on
+    Grant(manage::GrantArgs),
     /// Put a message, whose body is standard input
     Put(messages::PutArgs),
     /// Get a message, and write its body to standard output
@@ -36,6 +38,7 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
     match args.command {
         Command::Create(args) => manage::create(&args, context),
         Command::Define(args) => manage::define(&args, context),
+        Command::Grant(args) => manage::grant(&args, context),
         Command::Put(args) => messages::put(&args, context),
         Command::Get(args) => messages::get(&args, false, context),
         Command::Browse(args) => messages::get(&args, true, context),
@@ -57,13 +60,13 @@ pub fn open(dir: &Path) -> anyhow::Result<QueueManager> {
 
 /// A failed call, with what to do about it.
 pub fn failure(verb: &str, reason: Reason) -> anyhow::Error {
-    const CAUSE: &str =
-        "`mqseal audit log --since 1m` or mqseal.log in the audit folder gives the cause";
+    const CAUSE: &str = "`mqseal policy check`, `mqseal audit log --since 1m` or mqseal.log in the audit folder gives the cause";
     let (name, advice) = match reason {
         mq::MQRC_NO_MSG_AVAILABLE => ("MQRC_NO_MSG_AVAILABLE", "the queue has no such message"),
-        mq::MQRC_NOT_AUTHORIZED => {
-            ("MQRC_NOT_AUTHORIZED", "see `mqseal policy explain QUEUE --user USER`")
-        }
+        mq::MQRC_NOT_AUTHORIZED => (
+            "MQRC_NOT_AUTHORIZED",
+            "see `mqseal policy explain QUEUE --user USER`, and any `mqseal sandbox grant`",
+        ),
         mq::MQRC_SECURITY_ERROR => ("MQRC_SECURITY_ERROR", CAUSE),
         mq::MQRC_SELECTION_NOT_AVAILABLE => ("MQRC_SELECTION_NOT_AVAILABLE", CAUSE),
         mq::MQRC_UNKNOWN_OBJECT_NAME => {
@@ -86,9 +89,6 @@ pub fn failure(verb: &str, reason: Reason) -> anyhow::Error {
         }
         mq::MQRC_MSG_TOO_BIG_FOR_Q_MGR => {
             ("MQRC_MSG_TOO_BIG_FOR_Q_MGR", "the limit is 100 MiB, envelope included")
-        }
-        mq::MQRC_API_EXIT_ERROR => {
-            ("MQRC_API_EXIT_ERROR", "the exit cannot use its policy: run `mqseal policy check`")
         }
         mq::MQRC_API_EXIT_LOAD_ERROR => {
             ("MQRC_API_EXIT_LOAD_ERROR", "mend the exit's path in the sandbox's qm.json")

@@ -72,15 +72,26 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
             printable(queue).replace('\'', "''")
         ))?;
     }
-    say(
-        "\n3. Give each group of readers these authorities. The exit looks at a message before it",
-    )?;
-    say("   removes it, and quarantines one that does not open:\n")?;
-    say(format!("setmqaut -m {manager} -t qmgr -g GROUP +connect +inq"))?;
-    say(format!("setmqaut -m {manager} -t queue -n QUEUE -g GROUP +get +browse +inq"))?;
+    say("\n3. Give each group of programs its authorities.")?;
+    let grant = |kind: &str, name: &str, rest: &str| {
+        let profile = if name.is_empty() { String::new() } else { format!(" -n {name}") };
+        say(format!("setmqaut -m {manager} -t {kind}{profile} -g {rest}"))
+    };
+    say("\n   Readers. The exit may look at a message before it removes it, and quarantines one")?;
+    say("   that does not open:\n")?;
+    grant("qmgr", "", "GROUP +connect +inq")?;
+    grant("queue", "QUEUE", "GROUP +get +browse +inq")?;
     for queue in &quarantines {
-        say(format!("setmqaut -m {manager} -t queue -n {} -g GROUP +put", shell_word(queue)))?;
+        grant("queue", &shell_word(queue), "GROUP +put")?;
     }
+    if policy.rules.iter().any(|rule| !rule.topics.is_empty()) {
+        say("\n   Subscribers need the topic in place of a queue, and publishers only +pub:\n")?;
+        grant("topic", "TOPIC", "GROUP +sub +resume")?;
+        grant("topic", "TOPIC", "SENDERS +pub")?;
+    }
+    say("\n   Senders. With +inq the exit sees where a queue streams to:\n")?;
+    grant("qmgr", "", "SENDERS +connect")?;
+    grant("queue", "QUEUE", "SENDERS +put +inq")?;
     say(
         "\n4. Add this to the queue manager's qm.ini, with the highest Sequence of any exit there,",
     )?;

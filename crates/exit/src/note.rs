@@ -1,4 +1,4 @@
-//! The note that a subscription delivers to a queue, which other connections must know.
+//! The note that MQ itself copies envelopes to a queue, which other connections must know.
 //!
 //! It is a symbolic link in `queues/` under the audit folder, which one system call makes or reads.
 
@@ -11,8 +11,18 @@ use mqseal_policy::Policy;
 pub(crate) struct Note(PathBuf);
 
 impl Note {
-    pub fn new(policy: &Policy, manager: &str, queue: &str) -> Self {
-        let name = format!("{}-{}.subscribed", hex::encode(manager), hex::encode(queue));
+    /// A subscription delivers to it.
+    pub fn subscribed(policy: &Policy, manager: &str, queue: &str) -> Self {
+        Self::new(policy, manager, queue, "subscribed")
+    }
+
+    /// It is a covered queue's STREAMQ.
+    pub fn streamed(policy: &Policy, manager: &str, queue: &str) -> Self {
+        Self::new(policy, manager, queue, "streamed")
+    }
+
+    fn new(policy: &Policy, manager: &str, queue: &str, kind: &str) -> Self {
+        let name = format!("{}-{}.{kind}", hex::encode(manager), hex::encode(queue));
         Self(policy.audit.dir.join("queues").join(name))
     }
 
