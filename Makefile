@@ -17,7 +17,7 @@ build:
 	$(CARGO) build --locked --profile $(PROFILE) --workspace --features "$(FEATURES)" \
 		$(if $(filter dev,$(PROFILE)),,--exclude mqseal-tests --exclude mqseal-benches)
 
-include $(wildcard crates/*/install.mk ffi/*/install.mk)
+include $(wildcard crates/*/*/install.mk ffi/*/install.mk)
 
 install: build $(PARTS)
 

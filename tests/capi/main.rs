@@ -13,7 +13,7 @@ const RULES: &str = "[[protect]]\nname = 'pay'\nqueues = ['PAY']\nproperties.cle
 
 #[test]
 fn the_header_is_what_cbindgen_writes() {
-    let (folder, path) = (root().join("crates/capi"), root().join("ffi/c/mqseal.h"));
+    let (folder, path) = (root().join("crates/c/capi"), root().join("ffi/c/mqseal.h"));
     let config = cbindgen::Config::from_file(folder.join("cbindgen.toml")).unwrap();
     let mut header = Vec::new();
     cbindgen::Builder::new()

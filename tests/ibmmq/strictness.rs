@@ -1,5 +1,5 @@
 //! The sandbox alone refuses what IBM says a queue manager refuses. The numbers are IBM's.
-//! `crates/mqformat/tests` has the rules that need no queue.
+//! `crates/ibmmq/mqformat/tests` has the rules that need no queue.
 
 use std::ffi::c_void;
 use std::sync::Mutex;

@@ -109,8 +109,8 @@ fn the_commands_of_the_policy_reference_run() {
 fn the_policy_reference_lists_every_warning() {
     let read = |path| std::fs::read_to_string(root().join(path)).unwrap();
     let manual = read("docs/policy.md");
-    let source =
-        read("crates/policy/src/warnings.rs") + &read("crates/cli/src/commands/policy/check.rs");
+    let source = read("crates/core/policy/src/warnings.rs")
+        + &read("crates/tools/cli/src/commands/policy/check.rs");
     let is_code = |text: &&str| {
         text.contains('-') && text.chars().all(|c| c == '-' || c.is_ascii_lowercase())
     };

@@ -1,0 +1,149 @@
+//! A process's hold on a policy file, which follows the file as it changes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::ArcSwap;
+use mqseal_policy::Policy;
+
+use crate::watch::{Stamp, ticks};
+use crate::{Blindness, Snapshot};
+
+/// How often a call looks at the policy and keyring files, in milliseconds.
+const CHECK_INTERVAL: u64 = 1000;
+
+/// One policy file in force. Threads share it, and it takes no lock that a fork could strand.
+pub struct Interceptor {
+    path: PathBuf,
+    program: &'static str,
+    current: ArcSwap<Snapshot>,
+    /// The current snapshot's generation, where reading it does not contend.
+    generation: AtomicU64,
+    next_check: AtomicU64,
+    seen: ArcSwap<Seen>,
+}
+
+/// The policy file as last read.
+struct Seen {
+    stamp: Stamp,
+    /// Why it was not taken up. It is tried again, since the cause may pass: the host
+    /// may only have run out of file descriptors.
+    rejection: Option<String>,
+}
+
+impl Interceptor {
+    /// Reads the policy. The keys are left until a covered call needs them, so that
+    /// other traffic never waits for a key manager. `program` names the host in the trail.
+    pub fn load(path: &Path, program: &'static str) -> Result<Self, mqseal_policy::Error> {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let stamp = Stamp::of(&path);
+        let snapshot = Snapshot::new(Policy::load(&path)?, program, None);
+        Ok(Self::new(path, program, snapshot, Seen { stamp, rejection: None }))
+    }
+
+    /// For a host that must run although its policy cannot be read, for this `cause`. Until it
+    /// can, each snapshot [is blind](Snapshot::blindness), has no rules, and logs in `folder`.
+    pub fn blind(path: &Path, folder: &Path, program: &'static str, cause: &str) -> Option<Self> {
+        const NO_RULES: &[u8] =
+            b"version = 1\n[keys]\nkeyring = 'k'\nmaster = { file = 'm' }\n[audit]\ndir = '.'";
+        let policy = Policy::from_draft(NO_RULES, path, &folder.join("no policy")).ok()?;
+        let mut snapshot = Snapshot::new(policy, program, None);
+        snapshot.blindness = Some(Blindness { path: path.into(), cause: cause.into() });
+        let seen = Seen { stamp: Stamp::of(path), rejection: Some(cause.into()) };
+        Some(Self::new(path.into(), program, snapshot, seen))
+    }
+
+    fn new(path: PathBuf, program: &'static str, snapshot: Snapshot, seen: Seen) -> Self {
+        Self {
+            path,
+            program,
+            generation: AtomicU64::new(snapshot.generation()),
+            current: ArcSwap::from_pointee(snapshot),
+            next_check: AtomicU64::new(ticks() + CHECK_INTERVAL),
+            seen: ArcSwap::from_pointee(seen),
+        }
+    }
+
+    /// The policy and keys in force. Take a snapshot for each call, and use it throughout.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.check_if_due();
+        self.current.load_full()
+    }
+
+    /// Brings a kept snapshot up to date, and says whether it was replaced. With no change
+    /// this writes to nothing shared.
+    #[inline]
+    pub fn refresh(&self, snapshot: &mut Arc<Snapshot>) -> bool {
+        self.check_if_due();
+        let outdated = self.generation.load(Ordering::Acquire) != snapshot.generation();
+        if outdated {
+            self.replace(snapshot);
+        }
+        outdated
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn replace(&self, snapshot: &mut Arc<Snapshot>) {
+        *snapshot = self.current.load_full();
+    }
+
+    /// Closes the trail's chains, which shows that nothing was cut from them. A later
+    /// call starts new ones.
+    pub fn close_trail(&self) {
+        self.current.load().recorder.trail.close();
+    }
+
+    #[inline]
+    fn check_if_due(&self) {
+        let (now, due) = (ticks(), self.next_check.load(Ordering::Relaxed));
+        if now >= due {
+            self.claim_check(now, due);
+        }
+    }
+
+    #[cold]
+    fn claim_check(&self, now: u64, due: u64) {
+        let claim =
+            |next| self.next_check.compare_exchange(due, next, Ordering::AcqRel, Ordering::Relaxed);
+        // The callers that lose the claim wait for nothing, unless the process was idle:
+        // then the snapshot they hold may be hours old, and each looks for itself.
+        if now >= due + CHECK_INTERVAL || claim(now + CHECK_INTERVAL).is_ok() {
+            self.check();
+            let _ = claim(ticks() + CHECK_INTERVAL);
+        }
+    }
+
+    fn check(&self) {
+        let current = self.current.load_full();
+        let stamp = Stamp::of(&self.path);
+        let seen = self.seen.load_full();
+        let changed = stamp != seen.stamp || seen.rejection.is_some();
+        let mut rejection = None;
+        let next = match changed.then(|| Policy::load(&self.path)) {
+            Some(Ok(policy)) => Some(Snapshot::new(policy, self.program, Some(&current))),
+            Some(Err(error)) => {
+                rejection = Some(error.to_string());
+                if stamp != seen.stamp || rejection != seen.rejection {
+                    current.reject_policy(&error);
+                }
+                None
+            }
+            None => None,
+        };
+        let next = next.or_else(|| current.keys_outdated().then(|| current.with_keys_reread()));
+        if let Some(next) = next {
+            let generation = next.generation();
+            let replaced = self.current.compare_and_swap(&current, Arc::new(next));
+            if !Arc::ptr_eq(&replaced, &current) {
+                return;
+            }
+            self.generation.fetch_max(generation, Ordering::Release);
+        }
+        if changed {
+            self.seen.store(Arc::new(Seen { stamp, rejection }));
+        }
+        current.recorder.trail.checkpoint();
+    }
+}

@@ -1,0 +1,111 @@
+//! The operations on one message that need a key.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use mqseal_envelope::{Envelope, Head, Header, SealingKey, Unlocked, seal, sealed_len};
+use mqseal_keys::Found;
+use mqseal_policy::Rule;
+
+use crate::put::unsealable;
+use crate::snapshot::no_key;
+use crate::{Caller, Cause, Output, Receipt, Refusal, RefusalKind, Snapshot};
+
+/// An envelope whose head has verified.
+pub struct Opening<'a> {
+    header: Header,
+    envelope: Unlocked<'a>,
+    head: Vec<u8>,
+    sealing_rule: Option<&'a Arc<Rule>>,
+}
+
+impl Snapshot {
+    /// Writes the envelope of a message to `out`, under `rule`'s active key. It
+    /// fills in the head's sender and time, and neither authorises nor records.
+    pub fn seal_into(
+        &self,
+        rule: &Rule,
+        sender: &Caller,
+        head: Head<'_>,
+        payload: &[u8],
+        out: &mut dyn Output,
+    ) -> Result<Header, Refusal> {
+        self.ready()?;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let head = Head { sender: &sender.identity.user, time: now.as_millis() as u64, ..head };
+        let mut encoded = Vec::with_capacity(128 + head.headers.len() + head.attached.len());
+        head.encode(&mut encoded);
+
+        let out = out.room(sealed_len(encoded.len(), payload.len()))?;
+        let header = self.with_key(|keyring| {
+            let key = keyring.active(&rule.name, rule.tenant_name())?;
+            let suite = rule.cipher;
+            let key = SealingKey { id: key.id(), suite, secret: key.secret(suite) };
+            Some(seal(&key, !rule.encrypt_rfh2_header, &encoded, payload, out))
+        })?;
+        header.ok_or_else(|| no_key(rule))?.map_err(unsealable)
+    }
+
+    /// Opens a head with no regard to who asks, for the broker's own use, such as
+    /// evaluating a selector. Nothing of it may reach a reader.
+    pub fn open<'a>(&'a self, stored: &'a [u8]) -> Result<Opening<'a>, Refusal> {
+        let envelope = Envelope::parse(stored)?;
+        let header = *envelope.header();
+        let id = header.key;
+        let found = self.with_key(|keyring| match keyring.find(&id) {
+            Found::Usable(key) => {
+                let info = key.info();
+                // A rule's name may since have been given to another tenant.
+                let rule = self.policy().rule(&info.rule).filter(|rule| {
+                    info.tenant.is_none() || info.tenant.as_deref() == rule.tenant_name()
+                });
+                Some(Ok((envelope.unlock(key.secret(header.suite)), rule)))
+            }
+            Found::Destroyed(_) => Some(Err(Refusal::unopenable(
+                Cause::KeyDestroyed,
+                format_args!("key {id:?} was destroyed"),
+            ))),
+            Found::Unknown => None,
+        })?;
+        let (envelope, sealing_rule) = found.ok_or_else(|| {
+            let cause = format!(
+                "key {id:?} is not in this host's keyring: bring it with `mqseal key merge`"
+            );
+            Refusal::new(RefusalKind::Keys, cause)
+        })??;
+        let head = envelope.head()?;
+        Ok(Opening { header, envelope, head, sealing_rule })
+    }
+}
+
+impl<'a> Opening<'a> {
+    /// The envelope's header, which the head's tag has authenticated.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The head's fields.
+    pub fn head(&self) -> Result<Head<'_>, Refusal> {
+        Ok(Head::decode(&self.head)?)
+    }
+
+    /// The rule that owns the key, unless the policy has dropped it.
+    pub fn sealing_rule(&self) -> Option<&'a Arc<Rule>> {
+        self.sealing_rule
+    }
+
+    /// Verifies the payload and writes it to `out`, which is `body_len` bytes long.
+    pub fn payload_into(&self, out: &mut [u8]) -> Result<(), Refusal> {
+        Ok(self.envelope.body_into(out)?)
+    }
+
+    /// Verifies the payload and returns it.
+    pub fn payload(&self) -> Result<Vec<u8>, Refusal> {
+        Ok(self.envelope.body()?)
+    }
+
+    /// For [`Snapshot::record`].
+    pub fn receipt(&self) -> Receipt {
+        Receipt { header: Some(self.header), ..Receipt::default() }
+    }
+}

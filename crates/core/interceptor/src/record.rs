@@ -1,0 +1,174 @@
+//! What calls leave in the audit trail.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use mqseal_envelope::Header;
+use mqseal_policy::{Checkpoints, OnFailure, Policy, Verb};
+use mqseal_trail::{Action, Config, Event, Outcome, Trail};
+
+use crate::{Call, Refusal, RefusalKind, Snapshot};
+
+/// What the trail will say about one message. Pass it to [`Snapshot::record`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Receipt {
+    /// The envelope's header, if the message has one.
+    pub header: Option<Header>,
+    /// What was unusual, if anything.
+    pub note: &'static str,
+    /// Recorded even under `messages = false`.
+    pub always: bool,
+}
+
+impl Receipt {
+    /// For a stored message that is moved, quarantined or refused without being opened.
+    pub fn of(stored: &[u8], note: &'static str) -> Self {
+        Self { header: Header::parse(stored).ok(), note, always: false }
+    }
+}
+
+/// Where a program that runs under `policy` writes its trail.
+pub fn trail_config(policy: &Policy, program: &str) -> Config {
+    let checkpoints = match policy.audit.checkpoints.clone() {
+        None => mqseal_trail::Checkpoints::None,
+        Some(Checkpoints::Syslog(socket)) => mqseal_trail::Checkpoints::Syslog(socket),
+        Some(Checkpoints::File(file)) => mqseal_trail::Checkpoints::File(file),
+    };
+    Config { dir: policy.audit.dir.clone(), checkpoints, program: program.to_owned() }
+}
+
+pub(crate) struct Recorder {
+    pub(crate) trail: Trail,
+    /// The last record could not be written.
+    failing: AtomicBool,
+}
+
+impl Recorder {
+    pub(crate) fn new(config: Config) -> Self {
+        Self { trail: Trail::new(config), failing: AtomicBool::new(false) }
+    }
+}
+
+impl Snapshot {
+    /// Checks that the keys can be had and that the trail took its last record. Call it
+    /// before removing a message, so that a known failure leaves the message where it is.
+    pub fn ready(&self) -> Result<(), Refusal> {
+        let keyring = self.keys()?;
+        let failing = self.recorder.failing.load(Ordering::Relaxed);
+        if self.announced.load(Ordering::Relaxed) && !failing {
+            return Ok(());
+        }
+        let digest = u64::from_str_radix(keyring.digest(), 16).unwrap_or(u64::MAX);
+        // A keyring that fails to load gives a new snapshot each second, with the same keys.
+        if failing || self.announced_keys.load(Ordering::Relaxed) != digest {
+            self.write(&Event {
+                policy: &self.policy().digest,
+                keyring: Some(digest),
+                detail: &self.policy().path.to_string_lossy(),
+                ..Event::new(Action::Load, Outcome::Ok)
+            })?;
+            self.announced_keys.store(digest, Ordering::Relaxed);
+        }
+        self.announced.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Records a put before the broker takes it, or a get before the reader sees it.
+    /// On an error the message must not be handed on.
+    pub fn record(&self, call: &Call<'_>, receipt: &Receipt) -> Result<(), Refusal> {
+        if !(self.policy().audit.messages || receipt.always) {
+            return Ok(());
+        }
+        self.write(&event(call, action(call.verb), Outcome::Ok, receipt, receipt.note))
+    }
+
+    /// Records and logs a refusal, and gives it back.
+    pub fn refuse(&self, call: &Call<'_>, refusal: Refusal) -> Refusal {
+        self.report(call, action(call.verb), Outcome::Refused, &Receipt::default(), &refusal.cause);
+        refusal
+    }
+
+    /// Records that the broker failed a put which [`Snapshot::record`] had recorded.
+    pub fn record_failure(&self, call: &Call<'_>, receipt: &Receipt, cause: &str) {
+        let _ = self.write(&event(call, action(call.verb), Outcome::Failed, receipt, cause));
+    }
+
+    /// Records and logs something other than a delivery, such as a quarantine. It has
+    /// happened whether or not the record can be written.
+    pub fn report(
+        &self,
+        call: &Call<'_>,
+        action: Action,
+        outcome: Outcome,
+        receipt: &Receipt,
+        cause: &str,
+    ) {
+        // Loads the key that authenticates the record, if it can be had.
+        let _ = self.keys();
+        let _ = self.write(&event(call, action, outcome, receipt, cause));
+        self.log().warn(format_args!(
+            "{} on {:?} by {:?}: {}: {cause}",
+            action.name(),
+            call.destination,
+            call.caller.identity.user,
+            outcome.name(),
+        ));
+    }
+
+    pub(crate) fn reject_policy(&self, error: &mqseal_policy::Error) {
+        if self.blindness.is_some() {
+            return self.log().error(format_args!("the policy still cannot be read: {error}"));
+        }
+        let cause = format!("the last good policy stays in force: {error}");
+        self.log().error(format_args!("{cause}"));
+        if let Some(keyring) = self.key_cache.last_good() {
+            self.recorder.trail.set_key(keyring.audit_key());
+            let _ =
+                self.write(&Event { cause: &cause, ..Event::new(Action::Load, Outcome::Failed) });
+        }
+    }
+
+    fn write(&self, event: &Event<'_>) -> Result<(), Refusal> {
+        let Recorder { trail, failing } = &*self.recorder;
+        let Err(error) = trail.record(event) else {
+            if failing.load(Ordering::Relaxed) {
+                failing.store(false, Ordering::Relaxed);
+            }
+            return Ok(());
+        };
+        if !failing.swap(true, Ordering::Relaxed) {
+            self.log().error(format_args!("{error}"));
+        }
+        match self.policy().audit.on_failure {
+            OnFailure::Refuse => Err(Refusal::new(RefusalKind::Audit, error)),
+            OnFailure::Continue => Ok(()),
+        }
+    }
+}
+
+fn action(verb: Verb) -> Action {
+    match verb {
+        Verb::Put => Action::Put,
+        Verb::Get => Action::Get,
+        Verb::Browse => Action::Browse,
+    }
+}
+
+fn event<'a>(
+    call: &Call<'a>,
+    action: Action,
+    outcome: Outcome,
+    receipt: &'a Receipt,
+    cause: &'a str,
+) -> Event<'a> {
+    let header = receipt.header.as_ref();
+    Event {
+        user: &call.caller.identity.user,
+        origin: &call.caller.origin,
+        destination: call.destination,
+        rule: call.rule.map_or("", |rule| &rule.name),
+        cause,
+        key: header.map_or(&[], |header| &header.key.0),
+        message: header.map_or(&[], |header| &header.nonce),
+        ..Event::new(action, outcome)
+    }
+}

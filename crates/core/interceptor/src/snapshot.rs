@@ -1,0 +1,180 @@
+//! One policy and one state of the keyring, which together decide a call.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use mqseal_keys::Keyring;
+use mqseal_policy::{Identity, Policy, Rule, Verb};
+
+use crate::key_cache::{KeyCache, Loaded};
+use crate::record::{Recorder, trail_config};
+use crate::watch::Stamp;
+use crate::{Call, Log, Refusal, RefusalKind, Spool};
+
+/// The policy and keys in force at one moment.
+pub struct Snapshot {
+    generation: u64,
+    policy: Arc<Policy>,
+    pub(crate) blindness: Option<Blindness>,
+    /// The rules that have boundaries.
+    bounded: Arc<[Arc<Rule>]>,
+    log: Arc<Log>,
+    keys: OnceLock<Loaded>,
+    pub(crate) key_cache: Arc<KeyCache>,
+    pub(crate) recorder: Arc<Recorder>,
+    /// The trail says that this policy and these keys are in use.
+    pub(crate) announced: AtomicBool,
+    /// The digest of the keyring that the trail last named with this policy, or zero.
+    pub(crate) announced_keys: Arc<AtomicU64>,
+}
+
+/// Why a process has never had a policy.
+pub struct Blindness {
+    /// The policy file.
+    pub path: PathBuf,
+    /// What was wrong with it when the process started.
+    pub cause: String,
+}
+
+impl Snapshot {
+    /// Set while the process has no policy, and so cannot tell what is covered.
+    pub fn blindness(&self) -> Option<&Blindness> {
+        self.blindness.as_ref()
+    }
+
+    /// Grows whenever the policy or the keyring changes.
+    #[inline]
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    /// The policy. It is the same allocation until the file changes.
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.policy
+    }
+
+    /// The diagnostic log.
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    /// Where a removed message waits when the quarantine queue cannot take it.
+    pub fn spool(&self) -> Spool {
+        Spool::new(&self.policy.audit.dir)
+    }
+
+    /// The keyring, loaded on first use.
+    pub fn keys(&self) -> Result<&Keyring, Refusal> {
+        if let Some(loaded) = self.keys.get() {
+            return Ok(&loaded.keyring);
+        }
+        let loaded = self.key_cache.latest(&self.log)?;
+        self.recorder.trail.set_key(loaded.keyring.audit_key());
+        Ok(&self.keys.get_or_init(|| loaded).keyring)
+    }
+
+    /// Whether the caller may use the destination at all. Records nothing.
+    pub fn permits(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        let who = &call.caller.identity;
+        let cause = match call.rule {
+            _ if call.by_mover() => None,
+            Some(rule) => rule.refusal(who, call.verb),
+            None if call.verb == Verb::Put => None,
+            None => {
+                let rules = self.policy.quarantine_rules(call.destination);
+                let barred = rules.first().filter(|_| !rules.iter().any(|r| r.is_mover(who)));
+                barred.map(|rule| {
+                    format!(
+                        "only movers read a quarantine queue: add the user to allow.move of rule {:?}",
+                        rule.name
+                    )
+                })
+            }
+        };
+        cause.map_or(Ok(()), |cause| Err(Refusal::new(RefusalKind::NotAllowed, cause)))
+    }
+
+    /// [`Snapshot::permits`], with a refusal recorded and logged.
+    pub fn authorize(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        self.permits(call).map_err(|refusal| self.refuse(call, refusal))
+    }
+
+    /// Whether any rule has a boundary for this reader, who must then never remove a
+    /// message before it is judged: any rule may have sealed it.
+    pub fn is_bounded(&self, who: &Identity) -> bool {
+        self.bounded.iter().any(|rule| rule.boundaries_for(who).next().is_some())
+    }
+
+    /// Warns, once for each queue, that replies to a sealed request will be stored in clear.
+    pub fn warn_uncovered_reply(&self, rule: &Rule, reply_queue: &str) {
+        self.log.warn_once(&format!(
+            "requests sealed by rule {:?} name the reply queue {reply_queue:?}, which no rule \
+             covers: replies are stored in clear. Add it to a rule's queues",
+            rule.name
+        ));
+    }
+
+    pub(crate) fn new(policy: Policy, program: &str, previous: Option<&Self>) -> Self {
+        let config = trail_config(&policy, program);
+        let same_trail = previous.filter(|snapshot| *snapshot.recorder.trail.config() == config);
+        let key_cache = match previous.map(|snapshot| &snapshot.key_cache) {
+            Some(cache) if cache.settings == policy.keys => Arc::clone(cache),
+            other => Arc::new(KeyCache::new(&policy.keys, other.map(|cache| &**cache))),
+        };
+        Self {
+            generation: previous.map_or(0, |snapshot| snapshot.generation) + 1,
+            bounded: policy.rules.iter().filter(|r| !r.boundaries.is_empty()).cloned().collect(),
+            log: same_trail.map_or_else(
+                || Arc::new(Log::new(&policy.audit.dir)),
+                |snapshot| snapshot.log.clone(),
+            ),
+            keys: OnceLock::new(),
+            key_cache,
+            recorder: same_trail.map_or_else(
+                || Arc::new(Recorder::new(config)),
+                |snapshot| snapshot.recorder.clone(),
+            ),
+            announced: AtomicBool::new(false),
+            announced_keys: Arc::default(),
+            policy: Arc::new(policy),
+            blindness: None,
+        }
+    }
+
+    pub(crate) fn keys_outdated(&self) -> bool {
+        self.keys.get().is_some_and(|loaded| loaded.stamp != Stamp::of(&self.policy.keys.keyring))
+    }
+
+    pub(crate) fn with_keys_reread(&self) -> Self {
+        Self {
+            generation: self.generation + 1,
+            policy: self.policy.clone(),
+            blindness: None,
+            bounded: self.bounded.clone(),
+            log: self.log.clone(),
+            keys: OnceLock::new(),
+            key_cache: self.key_cache.clone(),
+            recorder: self.recorder.clone(),
+            announced_keys: self.announced_keys.clone(),
+            announced: AtomicBool::new(false),
+        }
+    }
+
+    /// Tries `find` on the keyring and, if it finds nothing, on the file as it is this instant.
+    pub(crate) fn with_key<T>(
+        &self,
+        mut find: impl FnMut(&Keyring) -> Option<T>,
+    ) -> Result<Option<T>, Refusal> {
+        match find(self.keys()?) {
+            Some(found) => Ok(Some(found)),
+            None => Ok(find(&self.key_cache.latest(&self.log)?.keyring)),
+        }
+    }
+}
+
+/// The refusal for a rule that the keyring has no key for.
+pub(crate) fn no_key(rule: &Rule) -> Refusal {
+    let cause = format!("rule {:?} has no key: run `mqseal key sync`", rule.name);
+    Refusal::new(RefusalKind::Keys, cause)
+}
