@@ -127,6 +127,11 @@ impl Broker {
         }
     }
 
+    /// The id of its process, which must have been started.
+    pub fn process_id(&self) -> u32 {
+        self.process.as_ref().unwrap().id()
+    }
+
     /// Its log.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.dir.join("activemq.log")).unwrap_or_default()).into()

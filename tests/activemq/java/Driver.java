@@ -10,8 +10,8 @@ import java.util.List;
 
 /** Reads lines of a method's name and its arguments, between tabs, and answers each with one line. */
 public final class Driver {
-    private static final List<Class<?>> COMMANDS =
-            List.of(Verbs.class, Scenarios.class, Strangers.class, Traffic.class, Oracle.class, Baseline.class);
+    private static final List<Class<?>> COMMANDS = List.of(
+            Verbs.class, Scenarios.class, Strangers.class, Traffic.class, Oracle.class, Baseline.class, Conformance.class);
 
     private Driver() {}
 

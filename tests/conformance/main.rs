@@ -1,0 +1,65 @@
+//! What every adapter must do alike. Each case is written once, from the manual, against the
+//! [`broker::Broker`] trait, and is a separate test for each broker: `cases::FILE::CASE::BROKER`.
+//!
+//! To add a broker, implement that trait under `brokers/`, and name it in `with_brokers!` below.
+
+/// Calls one of the macros below with the list of all brokers, ahead of its other arguments.
+macro_rules! with_brokers {
+    ($then:ident $($arguments:tt)*) => {
+        $then!([activemq: ActiveMq, capi: CAbi, ibmmq: IbmMq] $($arguments)*);
+    };
+}
+
+/// Makes a test of one case for each of these brokers.
+macro_rules! test_on {
+    ([$($name:ident: $broker:ident),*] $case:ident) => {
+        mod $case {
+            $(#[test]
+            fn $name() {
+                if let Some(case) = crate::case::Case::<crate::brokers::$name::$broker>::new() {
+                    super::$case(&case);
+                }
+            })*
+        }
+    };
+}
+
+/// Makes a test of each of these cases for every broker.
+macro_rules! test_on_every_broker {
+    ($($case:ident),* $(,)?) => { $(with_brokers!(test_on $case);)* };
+}
+
+/// Makes a test of each of these cases for every pair of brokers: `CASE::SEALED_ON::READ_ON`.
+macro_rules! test_on_every_pair {
+    ($($case:ident),* $(,)?) => { $(with_brokers!(test_from_each $case);)* };
+}
+
+macro_rules! test_from_each {
+    ([$($name:ident: $broker:ident),*] $case:ident) => {
+        mod $case {
+            $(mod $name {
+                with_brokers!(test_to_each $case, crate::brokers::$name::$broker);
+            })*
+        }
+    };
+}
+
+macro_rules! test_to_each {
+    ([$($name:ident: $broker:ident),*] $case:ident, $first:ty) => {
+        $(#[test]
+        fn $name() {
+            let Some(from) = crate::case::Case::<$first>::new() else { return };
+            let Some(to) = from.on::<crate::brokers::$name::$broker>() else { return };
+            super::super::$case(&from, &to);
+        })*
+    };
+}
+
+mod broker;
+mod brokers;
+mod case;
+mod cases;
+mod envelope;
+mod message;
+mod policy;
+mod shared;
