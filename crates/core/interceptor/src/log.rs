@@ -77,6 +77,7 @@ impl LogFile {
             // The umask must not shut out the other users of the folder's group.
             let _ = file.set_permissions(Permissions::from_mode(0o660));
         }
+        mqseal_trail::check_append(&file, line.len())?;
         file.write_all(line.as_bytes())?;
         if len > MAX_BYTES {
             let _ = fs::rename(&self.0, self.0.with_extension("log.1"));
@@ -101,7 +102,9 @@ impl Subscriber for LogFile {
             if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
         }
         line.push('\n');
-        if self.append(&line).is_err() {
+        if self.append(&line).is_err()
+            && mqseal_trail::check_append(io::stderr(), line.len()).is_ok()
+        {
             let _ = io::stderr().write_all(line.as_bytes());
         }
     }

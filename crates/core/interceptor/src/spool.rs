@@ -49,6 +49,7 @@ impl Spool {
     /// twice, as after a backout, leaves one file.
     pub fn keep(&self, broker: &str, queue: &str, message: &[u8]) -> io::Result<()> {
         let (label, name) = labelled(broker, queue, message)?;
+        mqseal_trail::check_file_size((label.len() + message.len()) as u64)?;
         let parent = self.0.parent().unwrap_or(&self.0);
         if fs::create_dir(&self.0).is_ok() {
             fs::set_permissions(&self.0, fs::metadata(parent)?.permissions())?;

@@ -82,6 +82,7 @@ impl Lane {
 
     pub(crate) fn close(&mut self, config: &Config) {
         let now = now();
+        self.reread_limit();
         let _ = self.report_unrecorded(now);
         let spent = self.chain.as_mut().and_then(|chain| chain.file.spent(now));
         self.end(config, spent.map_or("closed", cause), now);
@@ -94,6 +95,7 @@ impl Lane {
             return;
         };
         if !std::mem::replace(&mut self.checkpoints_fail, true) {
+            self.reread_limit();
             let _ = self.append(now(), |line| {
                 line.text("action", "checkpoint");
                 line.text("outcome", "failed");
@@ -102,10 +104,16 @@ impl Lane {
         }
     }
 
+    fn reread_limit(&mut self) {
+        if let Some(chain) = &mut self.chain {
+            chain.file.is_near_limit();
+        }
+    }
+
     fn prepare(&mut self, config: &Config, key: &ChainKey, now: Duration) -> io::Result<()> {
         if let Some(chain) = &mut self.chain {
             let rekeyed = chain.key.id() != key.id();
-            if rekeyed || now.abs_diff(chain.looked) >= LOOK_EVERY {
+            if chain.file.is_near_limit() || rekeyed || now.abs_diff(chain.looked) >= LOOK_EVERY {
                 chain.looked = now;
                 if let Some(cause) = chain.file.spent(now).map(cause).or(rekeyed.then_some("key")) {
                     self.end(config, cause, now);

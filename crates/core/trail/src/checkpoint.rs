@@ -46,7 +46,9 @@ impl Checkpoints {
             Self::None => Ok(()),
             Self::File(path) => {
                 let mut file = open_for_append(path, 0o660, false)?;
-                file.write_all(format!("{checkpoint}\n").as_bytes())
+                let line = format!("{checkpoint}\n");
+                crate::check_append(&file, line.len())?;
+                file.write_all(line.as_bytes())
             }
             Self::Syslog(path) => {
                 let pid = std::process::id();

@@ -1,6 +1,8 @@
 //! The file that a chain appends to.
 //!
 //! Each system user has files of their own, so none needs the right to write another's.
+//! That user's processes share them, except for a process with a low `ulimit -f`: another could
+//! grow a shared file past that limit at any moment, and the next write would be fatal.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
@@ -11,9 +13,19 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use crate::line::{self, Line};
+use crate::size_limit;
 
 /// The size at which the next file is begun.
 const MAX_SIZE: u64 = 64 << 20;
+
+/// The lowest `ulimit -f` that no shared file can reach.
+const MIN_LIMIT_TO_SHARE: u64 = 2 * MAX_SIZE;
+
+/// Added to the lane in the name of a file that is not shared. Those names sort last.
+const PRIVATE_LANES: usize = 90;
+
+/// A file that is not shared is left this far below the limit, so that the next record fits.
+const HEADROOM: u64 = 8 << 10;
 
 /// How many names in a row may be taken by something that is not this user's trail file.
 const MAX_SKIPPED: u64 = 1000;
@@ -29,6 +41,10 @@ pub(crate) struct TrailFile {
     /// The least that the file holds. Other processes append too.
     size: u64,
     torn: bool,
+    /// No other process appends to it.
+    private: bool,
+    /// The process's `ulimit -f`, as of the last [`TrailFile::is_near_limit`].
+    limit: u64,
 }
 
 /// Why a file takes no more records.
@@ -43,12 +59,17 @@ impl TrailFile {
     /// Opens today's newest file for this user and lane, or begins one.
     pub(crate) fn open(dir: &Path, lane: usize, now: Duration) -> io::Result<Self> {
         let user = rustix::process::geteuid().as_raw();
+        let limit = size_limit::limit();
+        size_limit::check(2 * HEADROOM, limit)?;
+        let private = limit < MIN_LIMIT_TO_SHARE;
+        let lane = if private { PRIVATE_LANES + lane } else { lane };
         let series = format!("{}-u{user}-{lane}-", line::stamp(now).date());
         let newest = newest_part(dir, &series);
         for part in newest..newest + MAX_SKIPPED {
             let name = format!("{series}{part:04}.jsonl");
             let path = dir.join(&name);
-            let Some((file, facts)) = open_own(&path, user)? else { continue };
+            let opened = if private { create_own(&path)? } else { open_own(&path, user)? };
+            let Some((file, facts)) = opened else { continue };
             let size = facts.len();
             let mut last = [b'\n'];
             file.read_at(&mut last, size.saturating_sub(1))?;
@@ -56,7 +77,7 @@ impl TrailFile {
             // taken for torn, which costs an empty line.
             let torn = last != [b'\n'] && file.metadata()?.len() == size;
             let (identity, day) = ((facts.dev(), facts.ino()), now.as_secs() / DAY);
-            return Ok(Self { file, path, name, identity, day, size, torn });
+            return Ok(Self { file, path, name, identity, day, size, torn, private, limit });
         }
         Err(io::Error::other(format!("other users' files have taken the names {series}*")))
     }
@@ -69,6 +90,16 @@ impl TrailFile {
         self.size
     }
 
+    /// Whether `ulimit -f` calls for a new file. Ask before each record, as it may have changed.
+    pub(crate) fn is_near_limit(&mut self) -> bool {
+        self.limit = size_limit::limit();
+        !self.has_room(HEADROOM)
+    }
+
+    fn has_room(&self, len: u64) -> bool {
+        if self.private { self.size + len <= self.limit } else { self.limit >= MIN_LIMIT_TO_SHARE }
+    }
+
     /// Looks the file up by name: a write to a deleted file succeeds, and records nothing.
     pub(crate) fn spent(&mut self, now: Duration) -> Option<Spent> {
         let facts = fs::symlink_metadata(&self.path).ok();
@@ -79,13 +110,17 @@ impl TrailFile {
             return Some(Spent::Cut);
         }
         self.size = facts.len();
-        (self.size >= MAX_SIZE || now.as_secs() / DAY != self.day).then_some(Spent::Rotated)
+        let full = self.size >= MAX_SIZE || !self.has_room(HEADROOM);
+        (full || now.as_secs() / DAY != self.day).then_some(Spent::Rotated)
     }
 
     /// Appends with one write. The rest of a short write is never sent, as another process's
     /// record could land in between.
     pub(crate) fn append(&mut self, line: &Line) -> io::Result<()> {
         let bytes = line.bytes(self.torn);
+        if !self.has_room(bytes.len() as u64) {
+            return Err(size_limit::exceeded(self.limit));
+        }
         let written = loop {
             match self.file.write(bytes) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -117,6 +152,18 @@ pub(crate) fn open_for_append(path: &Path, mode: u32, read: bool) -> io::Result<
             Ok(file)
         }
         Err(error) if error.kind() == ErrorKind::AlreadyExists => options.open(path),
+        Err(error) => Err(error),
+    }
+}
+
+/// `None` if the name is taken.
+fn create_own(path: &Path) -> io::Result<Option<(File, Metadata)>> {
+    match File::options().read(true).append(true).create_new(true).mode(0o640).open(path) {
+        Ok(file) => {
+            let _ = file.set_permissions(Permissions::from_mode(0o640));
+            file.metadata().map(|facts| Some((file, facts)))
+        }
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
         Err(error) => Err(error),
     }
 }
