@@ -3,7 +3,9 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use mqseal_envelope::{Envelope, Head, Header, KeyId, SealingKey, Suite, seal, sealed_len};
+use mqseal_envelope::{
+    Envelope, Head, Header, KeyId, MessageKey, SealingKey, Suite, seal, sealed_len,
+};
 use mqseal_fuzz::{properties, seed};
 
 const SECRET: [u8; 32] = [7; 32];
@@ -45,12 +47,13 @@ fn encoded(head: &Head<'_>) -> Vec<u8> {
 
 fn sealed(suite: Suite, head: &[u8], payload: &[u8]) -> Vec<u8> {
     let mut out = vec![0; sealed_len(head.len(), payload.len())];
-    let key = SealingKey { id: KeyId([1; 32]), suite, secret: &SECRET };
-    seal(&key, false, head, payload, &mut out).unwrap();
+    let key = SealingKey::derive(&SECRET, KeyId([1; 32]), suite).unwrap();
+    seal(key, false, head, payload, &mut out).unwrap();
     out
 }
 
 fn open(bytes: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
-    let unlocked = Envelope::parse(bytes).ok()?.unlock(&SECRET);
+    let envelope = Envelope::parse(bytes).ok()?;
+    let unlocked = envelope.unlock(&MessageKey::derive(&SECRET, envelope.header()));
     unlocked.head().ok().zip(unlocked.body().ok())
 }

@@ -46,8 +46,8 @@ impl Visitor for Runs {
 
 fn seeds() -> Vec<Vec<u8>> {
     let mut envelope = vec![0; sealed_len(0, 4)];
-    let key = SealingKey { id: KeyId([1; 32]), suite: Suite::default(), secret: &[7; 32] };
-    seal(&key, false, b"", b"body", &mut envelope).unwrap();
+    let key = SealingKey::derive(&[7; 32], KeyId([1; 32]), Suite::default()).unwrap();
+    seal(key, false, b"", b"body", &mut envelope).unwrap();
     let hex: String = envelope.iter().map(|byte| format!("{byte:02X}")).collect();
     let dump = format!(
         "* DMPMQMSG Version:9\n* Queue = Q\nA VER 2\nA ENC 546\nA CCS 1208\nA FMT MQHRF2\n\

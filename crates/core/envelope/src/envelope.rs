@@ -1,18 +1,7 @@
 //! Sealing and opening.
 
 use crate::cipher::{Cipher, TAG_LEN};
-use crate::header::fresh_nonce;
-use crate::{Error, Header, KeyId, Nonce, Suite};
-
-/// A key as the sealer needs it.
-pub struct SealingKey<'a> {
-    /// The key's fingerprint.
-    pub id: KeyId,
-    /// The cipher to use.
-    pub suite: Suite,
-    /// The secret derived for that cipher.
-    pub secret: &'a [u8; 32],
-}
+use crate::{Error, Header, MessageKey, Nonce, SealingKey};
 
 /// The length of the envelope for an encoded head and a payload of these lengths.
 pub fn sealed_len(head_len: usize, body_len: usize) -> usize {
@@ -25,7 +14,7 @@ pub fn sealed_len(head_len: usize, body_len: usize) -> usize {
 ///
 /// If `out` is not [`sealed_len`] bytes long.
 pub fn seal(
-    key: &SealingKey<'_>,
+    key: SealingKey,
     clear_properties: bool,
     head: &[u8],
     body: &[u8],
@@ -38,13 +27,13 @@ pub fn seal(
         suite: key.suite,
         clear_properties,
         key: key.id,
-        nonce: fresh_nonce()?,
+        nonce: key.nonce,
         head_len: head.len(),
         body_len: body.len(),
     };
     assert_eq!(out.len(), header.envelope_len());
     let associated = header.to_bytes();
-    let cipher = Cipher::new(key.suite, key.secret, &header.nonce);
+    let cipher = Cipher::new(key.suite, &key.key);
     let (clear, sections) = out.split_at_mut(Header::LEN);
     let (head_out, body_out) = sections.split_at_mut(head.len() + TAG_LEN);
     clear.copy_from_slice(&associated);
@@ -76,9 +65,9 @@ impl<'a> Envelope<'a> {
         &self.header
     }
 
-    /// Prepares to open the sections with the secret of the header's key and suite.
-    pub fn unlock(self, secret: &[u8; 32]) -> Unlocked<'a> {
-        let cipher = Cipher::new(self.header.suite, secret, &self.header.nonce);
+    /// Prepares to open the sections with the key that was derived for this header.
+    pub fn unlock(self, key: &MessageKey) -> Unlocked<'a> {
+        let cipher = Cipher::new(self.header.suite, key);
         Unlocked { envelope: self, cipher }
     }
 }

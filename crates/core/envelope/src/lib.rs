@@ -11,10 +11,12 @@ mod error;
 mod head;
 mod header;
 mod key;
+mod message_key;
 mod wire;
 
-pub use envelope::{Envelope, SealingKey, Unlocked, seal, sealed_len};
+pub use envelope::{Envelope, Unlocked, seal, sealed_len};
 pub use error::Error;
 pub use head::{Dialect, Head};
 pub use header::{Header, MAGIC, Nonce};
 pub use key::{KeyId, Suite};
+pub use message_key::{MessageKey, SealingKey};

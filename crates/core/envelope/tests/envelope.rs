@@ -9,13 +9,18 @@ fn sealed(suite: Suite, head: &Head, body: &[u8]) -> Vec<u8> {
     let mut encoded = Vec::new();
     head.encode(&mut encoded);
     let mut out = vec![0; sealed_len(encoded.len(), body.len())];
-    let key = SealingKey { id: KeyId([5; 32]), suite, secret: &SECRET };
-    seal(&key, false, &encoded, body, &mut out).unwrap();
+    let key = SealingKey::derive(&SECRET, KeyId([5; 32]), suite).unwrap();
+    seal(key, false, &encoded, body, &mut out).unwrap();
     out
 }
 
+fn unlocked(bytes: &[u8]) -> Result<Unlocked<'_>, Error> {
+    let envelope = Envelope::parse(bytes)?;
+    Ok(envelope.unlock(&MessageKey::derive(&SECRET, envelope.header())))
+}
+
 fn opened(bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), Error> {
-    let envelope = Envelope::parse(bytes)?.unlock(&SECRET);
+    let envelope = unlocked(bytes)?;
     Ok((envelope.head()?, envelope.body()?))
 }
 
@@ -100,7 +105,7 @@ fn a_failed_open_leaves_no_plaintext() {
         let mut bad = sealed(suite, &bare_head(), &[b'S'; 4096]);
         *bad.last_mut().unwrap() ^= 1;
         let mut out = [1; 4096];
-        let result = Envelope::parse(&bad).unwrap().unlock(&SECRET).body_into(&mut out);
+        let result = unlocked(&bad).unwrap().body_into(&mut out);
         assert_eq!((result, out), (Err(Error::Forged), [0; 4096]));
     }
 }
@@ -122,5 +127,15 @@ fn the_specification_s_vectors_open() {
         let bytes = hex::decode(block.split("```").next().unwrap().replace('\n', "")).unwrap();
         assert_eq!(Header::parse(&bytes).unwrap().suite, suite);
         assert_eq!(opened(&bytes).unwrap(), (head.clone(), b"hello".to_vec()));
+    }
+}
+
+#[test]
+fn the_key_of_one_message_opens_no_other() {
+    for suite in Suite::ALL {
+        let [first, second] = [(); 2].map(|()| sealed(suite, &Head::default(), b"body"));
+        let key = MessageKey::derive(&SECRET, &Header::parse(&first).unwrap());
+        let open = |bytes| Envelope::parse(bytes).unwrap().unlock(&key).body();
+        assert_eq!((open(&first), open(&second)), (Ok(b"body".to_vec()), Err(Error::Forged)));
     }
 }

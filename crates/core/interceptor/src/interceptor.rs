@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::ArcSwap;
 use mqseal_policy::Policy;
 
+use crate::key_cache::warn_if_swappable;
 use crate::watch::{Stamp, ticks};
 use crate::{Blindness, Snapshot};
 
@@ -117,6 +118,9 @@ impl Interceptor {
 
     fn check(&self) {
         let current = self.current.load_full();
+        if let Some(keyring) = current.key_cache.last_good() {
+            warn_if_swappable(&keyring, current.log());
+        }
         let stamp = Stamp::of(&self.path);
         let seen = self.seen.load_full();
         let changed = stamp != seen.stamp || seen.rejection.is_some();

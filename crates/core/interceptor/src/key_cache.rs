@@ -1,23 +1,27 @@
 //! The keyring in memory: one thread loads it, failures back off, and the last good
 //! copy keeps working.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use mqseal_keys::{Error, Keyring};
+use mqseal_keys::{Error, Inventory, Keyring};
 use mqseal_policy::Keys;
 
 use crate::watch::{Stamp, ticks};
 use crate::{Log, Refusal, RefusalKind};
 
 /// The shortest and longest pauses between failed loads, in milliseconds.
-const PAUSES: (u64, u64) = (500, 4000);
+const MIN_PAUSE: u64 = 500;
+const MAX_PAUSE: u64 = 4000;
 
 pub(crate) struct KeyCache {
     pub(crate) settings: Keys,
     loaded: ArcSwapOption<Loaded>,
-    gate: ArcSwap<Gate>,
+    /// What was loaded from another path, under an earlier policy, until this path loads.
+    earlier: ArcSwapOption<Keyring>,
+    lock: ArcSwap<LoadLock>,
 }
 
 #[derive(Clone)]
@@ -27,7 +31,7 @@ pub(crate) struct Loaded {
 }
 
 /// A fork may copy the lock while another thread holds it, so each process makes its own.
-struct Gate {
+struct LoadLock {
     pid: u32,
     failure: Mutex<Option<Failure>>,
     /// Whether there is a failure, for those who will not wait for the lock.
@@ -45,11 +49,14 @@ impl KeyCache {
     /// Starts from `previous` if it holds the same file, so that a policy which only names
     /// another master key cannot take working keys away.
     pub(crate) fn new(settings: &Keys, previous: Option<&Self>) -> Self {
+        let earlier =
+            previous.and_then(|cache| cache.last_good().or_else(|| cache.earlier.load_full()));
         let previous = previous.filter(|cache| cache.settings.keyring == settings.keyring);
         Self {
             settings: settings.clone(),
             loaded: ArcSwapOption::new(previous.and_then(|cache| cache.loaded.load_full())),
-            gate: ArcSwap::new(Gate::new()),
+            earlier: ArcSwapOption::new(earlier),
+            lock: ArcSwap::new(LoadLock::new()),
         }
     }
 
@@ -58,17 +65,17 @@ impl KeyCache {
         if let Some(loaded) = self.up_to_date() {
             return Ok(loaded);
         }
-        let gate = self.gate();
-        let mut failure = match (gate.failure.try_lock(), self.loaded.load_full()) {
+        let lock = self.lock();
+        let mut failure = match (lock.failure.try_lock(), self.loaded.load_full()) {
             (Ok(failure), _) => failure,
             // After a rewrap the load goes to the key manager, which may hang.
             (Err(_), Some(loaded))
                 if loaded.keyring.inventory().is_rewrapping()
-                    || gate.failing.load(Ordering::Relaxed) =>
+                    || lock.failing.load(Ordering::Relaxed) =>
             {
                 return Ok(Loaded::clone(&loaded));
             }
-            (Err(_), _) => gate.failure.lock().unwrap_or_else(PoisonError::into_inner),
+            (Err(_), _) => lock.failure.lock().unwrap_or_else(PoisonError::into_inner),
         };
         if let Some(loaded) = self.up_to_date() {
             return Ok(loaded);
@@ -81,10 +88,10 @@ impl KeyCache {
                     log.error(format_args!("cannot load the keys: {cause}"));
                 }
                 let pause = failure.as_ref().map_or(0, |last| last.pause * 2);
-                let pause = pause.clamp(PAUSES.0, PAUSES.1);
+                let pause = pause.clamp(MIN_PAUSE, MAX_PAUSE);
                 Failure { cause, stamp, pause, retry_at: ticks() + pause }
             });
-            gate.failing.store(failure.is_some(), Ordering::Relaxed);
+            lock.failing.store(failure.is_some(), Ordering::Relaxed);
         }
         self.loaded.load().as_deref().cloned().ok_or_else(|| {
             let cause = failure.as_ref().map_or("", |failure| &failure.cause);
@@ -104,28 +111,66 @@ impl KeyCache {
 
     fn load(&self, stamp: Stamp, log: &Log) -> Result<(), Error> {
         let Keys { keyring: path, master } = &self.settings;
-        let keyring = match self.last_good() {
-            Some(keyring) => keyring.reload(master)?,
-            None => Keyring::open(path, master)?,
-        };
-        if !keyring.is_memory_locked() {
-            log.warn_once("the keys may be swapped out: raise this process's `ulimit -l`");
-        }
-        self.loaded.store(Some(Arc::new(Loaded { keyring: Arc::new(keyring), stamp })));
+        let keyring = match (self.loaded.load_full(), self.earlier.load_full()) {
+            (Some(last), _) => last.keyring.reload(master).inspect_err(|error| {
+                if !matches!(error, Error::Edited { .. }) {
+                    self.limit_to_file(&last, log);
+                }
+            }),
+            (None, Some(earlier)) => match earlier.reload_from(path, master) {
+                Err(Error::Foreign { .. }) => Keyring::open(path, master),
+                copy => copy,
+            },
+            (None, None) => Keyring::open(path, master),
+        }?;
+        self.take_up(keyring, stamp, log);
+        self.earlier.store(None);
         Ok(())
     }
 
-    fn gate(&self) -> Arc<Gate> {
-        let gate = self.gate.load_full();
-        if gate.pid != std::process::id() {
-            self.gate.compare_and_swap(&gate, Gate::new());
-            return self.gate.load_full();
+    /// A copy of this keyring that the master key does not open may still show that a key is
+    /// gone. What that key sealed from now on would not open after a restart.
+    fn limit_to_file(&self, last: &Loaded, log: &Log) {
+        let file = Inventory::read(&self.settings.keyring);
+        if let Some(file) = file.ok().filter(|file| file.id() == last.keyring.id()) {
+            // The old stamp, so that the file is tried again.
+            self.take_up(last.keyring.limited_to(&file), last.stamp, log);
         }
-        gate
+    }
+
+    fn take_up(&self, keyring: Keyring, stamp: Stamp, log: &Log) {
+        warn_if_swappable(&keyring, log);
+        let shortfall = keyring.shortfall();
+        let is_news = self.last_good().is_none_or(|last| last.shortfall() != shortfall);
+        if is_news && !shortfall.is_empty() {
+            log.error(format_args!("{}: {shortfall}", self.settings.keyring.display()));
+        }
+        self.loaded.store(Some(Arc::new(Loaded { keyring: Arc::new(keyring), stamp })));
+    }
+
+    fn lock(&self) -> Arc<LoadLock> {
+        let lock = self.lock.load_full();
+        if lock.pid != std::process::id() {
+            self.lock.compare_and_swap(&lock, LoadLock::new());
+            return self.lock.load_full();
+        }
+        lock
     }
 }
 
-impl Gate {
+/// A number that changes whenever the trail's `load` record would.
+pub(crate) fn key_state(keyring: &Keyring) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((keyring.digest(), keyring.shortfall()))
+}
+
+/// In a forked child, this also locks the keys again.
+pub(crate) fn warn_if_swappable(keyring: &Keyring, log: &Log) {
+    if !keyring.is_memory_locked() {
+        log.warn_once("the keys may be swapped out: raise this process's `ulimit -l`");
+    }
+}
+
+impl LoadLock {
     fn new() -> Arc<Self> {
         Arc::new(Self { pid: std::process::id(), failure: Mutex::new(None), failing: false.into() })
     }

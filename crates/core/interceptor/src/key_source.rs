@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use mqseal_envelope::{Envelope, Head, Header, SealingKey, Unlocked, seal, sealed_len};
+use mqseal_envelope::{Envelope, Head, Header, Unlocked, seal, sealed_len};
 use mqseal_keys::Found;
 use mqseal_policy::Rule;
 
@@ -37,13 +37,25 @@ impl Snapshot {
         head.encode(&mut encoded);
 
         let out = out.room(sealed_len(encoded.len(), payload.len()))?;
-        let header = self.with_key(|keyring| {
-            let key = keyring.active(&rule.name, rule.tenant_name())?;
-            let suite = rule.cipher;
-            let key = SealingKey { id: key.id(), suite, secret: key.secret(suite) };
-            Some(seal(&key, !rule.encrypt_rfh2_header, &encoded, payload, out))
+        let key = self.with_key(|keyring| {
+            Some(keyring.active(&rule.name, rule.tenant_name())?.sealing_key(rule.cipher))
         })?;
-        header.ok_or_else(|| no_key(rule))?.map_err(unsealable)
+        let key = key.ok_or_else(|| self.no_sealing_key(rule))?.map_err(unsealable)?;
+        seal(key, !rule.encrypt_rfh2_header, &encoded, payload, out).map_err(unsealable)
+    }
+
+    fn no_sealing_key(&self, rule: &Rule) -> Refusal {
+        match self.key_cache.last_good().filter(|keyring| !keyring.shortfall().is_empty()) {
+            Some(keyring) => Refusal::new(
+                RefusalKind::Keys,
+                format_args!(
+                    "rule {:?} has no key to seal with: {}",
+                    rule.name,
+                    keyring.shortfall()
+                ),
+            ),
+            None => no_key(rule),
+        }
     }
 
     /// Opens a head with no regard to who asks, for the broker's own use, such as
@@ -55,11 +67,8 @@ impl Snapshot {
         let found = self.with_key(|keyring| match keyring.find(&id) {
             Found::Usable(key) => {
                 let info = key.info();
-                // A rule's name may since have been given to another tenant.
-                let rule = self.policy().rule(&info.rule).filter(|rule| {
-                    info.tenant.is_none() || info.tenant.as_deref() == rule.tenant_name()
-                });
-                Some(Ok((envelope.unlock(key.secret(header.suite)), rule)))
+                let rule = self.policy().rule_for_key(&info.rule, info.tenant.as_deref());
+                Some(Ok((key.unlock(envelope), rule)))
             }
             Found::Destroyed(_) => Some(Err(Refusal::unopenable(
                 Cause::KeyDestroyed,

@@ -6,6 +6,7 @@ use mqseal_envelope::Header;
 use mqseal_policy::{Checkpoints, OnFailure, Policy, Verb};
 use mqseal_trail::{Action, Config, Event, Outcome, Trail};
 
+use crate::key_cache::key_state;
 use crate::{Call, Refusal, RefusalKind, Snapshot};
 
 /// What the trail will say about one message. Pass it to [`Snapshot::record`].
@@ -59,14 +60,16 @@ impl Snapshot {
         }
         let digest = u64::from_str_radix(keyring.digest(), 16).unwrap_or(u64::MAX);
         // A keyring that fails to load gives a new snapshot each second, with the same keys.
-        if failing || self.announced_keys.load(Ordering::Relaxed) != digest {
+        let state = key_state(keyring);
+        if failing || self.announced_keys.load(Ordering::Relaxed) != state {
             self.write(&Event {
+                cause: &keyring.shortfall().to_string(),
                 policy: &self.policy().digest,
                 keyring: Some(digest),
                 detail: &self.policy().path.to_string_lossy(),
                 ..Event::new(Action::Load, Outcome::Ok)
             })?;
-            self.announced_keys.store(digest, Ordering::Relaxed);
+            self.announced_keys.store(state, Ordering::Relaxed);
         }
         self.announced.store(true, Ordering::Relaxed);
         Ok(())

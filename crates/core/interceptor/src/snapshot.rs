@@ -25,7 +25,7 @@ pub struct Snapshot {
     pub(crate) recorder: Arc<Recorder>,
     /// The trail says that this policy and these keys are in use.
     pub(crate) announced: AtomicBool,
-    /// The digest of the keyring that the trail last named with this policy, or zero.
+    /// The state of the keyring that the trail last named with this policy, or zero.
     pub(crate) announced_keys: Arc<AtomicU64>,
 }
 

@@ -1,5 +1,7 @@
 //! Memory for keys: locked, left out of core dumps, and wiped when dropped.
 
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
 use memmap2::MmapMut;
 use zeroize::Zeroize;
 
@@ -15,7 +17,9 @@ const KEYS_PER_CHUNK: usize = CHUNK_BYTES / size_of::<Key>();
 pub struct Arena {
     chunks: Vec<MmapMut>,
     used: usize,
-    swappable: bool,
+    swappable: AtomicBool,
+    /// The process that locked the pages.
+    locked_by: AtomicU32,
 }
 
 /// A key's place in the arena that made it.
@@ -43,14 +47,26 @@ impl Arena {
 
     /// Whether the system agreed to keep every page out of swap.
     pub fn is_locked(&self) -> bool {
-        !self.swappable
+        self.lock_after_fork();
+        !self.swappable.load(Ordering::Relaxed)
+    }
+
+    /// A forked child inherits the pages and not their locks, so each operation calls this.
+    pub fn lock_after_fork(&self) {
+        let pid = std::process::id();
+        if self.locked_by.load(Ordering::Relaxed) != pid {
+            let refused = self.chunks.iter().filter(|chunk| chunk.lock().is_err()).count();
+            self.swappable.store(refused > 0, Ordering::Relaxed);
+            self.locked_by.store(pid, Ordering::Relaxed);
+        }
     }
 
     fn grow(&mut self) -> Result<(), Error> {
         let chunk = MmapMut::map_anon(CHUNK_BYTES)
             .map_err(|cause| Error::System(format!("no memory for keys: {cause}")))?;
         // Both are refused under some limits and sandboxes, which must not stop a broker.
-        self.swappable |= chunk.lock().is_err();
+        self.lock_after_fork();
+        *self.swappable.get_mut() |= chunk.lock().is_err();
         #[cfg(target_os = "linux")]
         let _ = chunk.advise(memmap2::Advice::DontDump);
         self.chunks.push(chunk);

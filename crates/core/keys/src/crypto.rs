@@ -104,12 +104,21 @@ pub fn from_hex<const N: usize>(text: &str) -> Option<[u8; N]> {
 
 /// Runs `work`, then wipes the copies of keys that it left on the stack.
 pub fn scrubbed<T>(work: impl FnOnce() -> T) -> T {
+    wiping_stack::<{ 32 * 1024 }, T>(work)
+}
+
+/// [`scrubbed`] for HKDF and HMAC alone, which run for each message and use little stack.
+pub fn scrubbed_lightly<T>(work: impl FnOnce() -> T) -> T {
+    wiping_stack::<{ 8 * 1024 }, T>(work)
+}
+
+fn wiping_stack<const BYTES: usize, T>(work: impl FnOnce() -> T) -> T {
     #[inline(never)]
     fn below<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
     let result = below(work);
-    zeroize::zeroize_stack::<{ 32 * 1024 }>();
+    zeroize::zeroize_stack::<BYTES>();
     result
 }
 

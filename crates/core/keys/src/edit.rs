@@ -183,8 +183,15 @@ impl Edit {
             self.rewrap(&self.master.clone())?;
             return self.start_rewrap(to);
         }
+        let slot = Slot { next: true, ..slot };
+        // A master that is dropped can still unwrap this root from a backup, and merging that
+        // backup would list it again. A new root ends both.
+        if self.contents.slots.iter().any(|staged| staged.next && *staged != slot) {
+            self.rewrap(&self.master.clone())?;
+            return self.start_rewrap(to);
+        }
         self.contents.slots.retain(|slot| !slot.next);
-        self.contents.slots.push(Slot { next: true, ..slot });
+        self.contents.slots.push(slot);
         Ok(())
     }
 

@@ -52,7 +52,7 @@ pub struct Inventory {
     id: KeyringId,
     digest: String,
     authenticated: bool,
-    rewrapping: bool,
+    staged_masters: usize,
     keys: Vec<KeyInfo>,
     places: HashMap<KeyId, usize>,
 }
@@ -80,7 +80,12 @@ impl Inventory {
 
     /// Whether a rewrap is unfinished, so that the old master key still opens the keyring.
     pub fn is_rewrapping(&self) -> bool {
-        self.rewrapping
+        self.staged_masters > 0
+    }
+
+    /// How many master keys open the keyring beside the one that a rewrap is moving from.
+    pub fn staged_masters(&self) -> usize {
+        self.staged_masters
     }
 
     /// Every data key, by tenant, rule and age.
@@ -134,7 +139,7 @@ impl Inventory {
             id: document.keyring_id(path)?,
             digest: document.mac.chars().take(16).collect(),
             authenticated,
-            rewrapping: document.masters.iter().any(|slot| slot.next),
+            staged_masters: document.masters.iter().filter(|slot| slot.next).count(),
             places: keys.iter().enumerate().map(|(place, key)| (key.id, place)).collect(),
             keys,
         })

@@ -1,41 +1,32 @@
 //! An opened keyring, laid out for the message path.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use mqseal_envelope::{KeyId, Suite};
+use mqseal_envelope::KeyId;
 use mqseal_policy::Master;
 
-use crate::arena::{Arena, Handle};
+use crate::arena::Handle;
 use crate::contents::Contents;
 use crate::crypto::{self, Key, Wrapper};
-use crate::document::{Document, Millis, Purpose};
-use crate::{Error, Inventory, KeyInfo, KeyringId, State, Tokenizer, storage};
+use crate::document::Document;
+use crate::held::Held;
+use crate::{DataKey, Error, Inventory, KeyInfo, KeyringId, Shortfall, State, Tokenizer, storage};
 
 const SELECTOR_PREFIX: &str = "mqseal1.";
 
 /// The keys as they were when the file was read. It holds no lock, file or connection, so it
 /// may be shared between threads and carried over a fork.
+#[derive(Clone)]
 pub struct Keyring {
     path: PathBuf,
     inventory: Inventory,
-    arena: Arc<Arena>,
     root: Handle,
     selector_key: Handle,
     audit_key: Handle,
-    usable: HashMap<KeyId, DataKey>,
-    /// By rule name. A list, since a rule has keys under each tenant that it ever had.
-    rules: HashMap<String, Vec<RuleKeys>>,
-}
-
-/// A key that opens messages.
-pub struct DataKey {
-    info: KeyInfo,
-    arena: Arc<Arena>,
-    suites: [Handle; 2],
+    held: Held,
 }
 
 /// What a keyring knows of a key id.
@@ -49,12 +40,6 @@ pub enum Found<'a> {
     Unknown,
 }
 
-struct RuleKeys {
-    tenant: Option<String>,
-    active: Option<KeyId>,
-    token_key: Option<(Millis, Handle)>,
-}
-
 impl Keyring {
     /// Reads and authenticates a keyring, asking the master key for one unwrap.
     pub fn open(path: &Path, master: &Master) -> Result<Self, Error> {
@@ -66,11 +51,34 @@ impl Keyring {
 
     /// Reads the file again. `master` is asked only if the keyring has a new root since a
     /// rewrap. Another installation's keyring is refused with [`Error::Foreign`].
+    ///
+    /// If the file is an older copy, the keys held here still open, and those that were
+    /// destroyed stay so. [`Self::shortfall`] then names them.
     pub fn reload(&self, master: &Master) -> Result<Self, Error> {
-        let document = storage::read(&self.path)?;
+        self.reload_from(&self.path, master)
+    }
+
+    /// [`Self::reload`], from a copy at another path.
+    pub fn reload_from(&self, path: &Path, master: &Master) -> Result<Self, Error> {
+        let document = storage::read(path)?;
         crypto::scrubbed(|| {
-            Self::new(&self.path, &document, self.open_copy(&self.path, &document, master)?)
+            Self::after(Some(self), path, &document, self.open_copy(path, &document, master)?)
         })
+    }
+
+    /// For a file that can be listed and not opened: the same keys, of which only those that
+    /// `file` has as live will seal. Nothing vouches for `file`, so it destroys no key.
+    pub fn limited_to(&self, file: &Inventory) -> Self {
+        let is_live = |id: &KeyId| file.find(id).is_some_and(|key| key.state != State::Destroyed);
+        let mut limited = self.clone();
+        let held = &mut limited.held;
+        held.shortfall.missing = held.usable.keys().copied().filter(|id| !is_live(id)).collect();
+        limited
+    }
+
+    /// What the file lacks of the copies that were read before it.
+    pub fn shortfall(&self) -> &Shortfall {
+        &self.held.shortfall
     }
 
     /// The file that it was read from.
@@ -88,54 +96,59 @@ impl Keyring {
         self.inventory.digest()
     }
 
-    /// The public facts about every data key.
+    /// The public facts about every data key in the file.
     pub fn inventory(&self) -> &Inventory {
         &self.inventory
     }
 
     /// Whether the system agreed to keep these keys out of swap. See `ulimit -l`.
+    /// In a forked child this locks them again, as any operation does.
     pub fn is_memory_locked(&self) -> bool {
-        self.arena.is_locked()
+        self.held.arena.is_locked()
     }
 
-    /// The key that seals for a rule. `None` calls for `mqseal key sync`.
+    /// The key that seals for a rule, which is always live and in the file.
+    /// `None` calls for `mqseal key sync`, unless there is a [shortfall](Self::shortfall).
     pub fn active(&self, rule: &str, tenant: Option<&str>) -> Option<&DataKey> {
-        self.usable.get(self.rule(rule, tenant)?.active.as_ref()?)
+        let id = self.held.rule(rule, tenant)?.active.as_ref()?;
+        self.held.usable.get(id).filter(|_| !self.held.shortfall.missing.contains(id))
     }
 
     /// The key that an envelope names.
     pub fn find(&self, id: &KeyId) -> Found<'_> {
-        match self.usable.get(id) {
+        match self.held.usable.get(id) {
             Some(key) => Found::Usable(key),
-            None => self.inventory.find(id).map_or(Found::Unknown, Found::Destroyed),
+            None => self.held.destroyed.get(id).map_or(Found::Unknown, Found::Destroyed),
         }
     }
 
     /// What makes the tokens of one searchable property. `None` calls for `mqseal key sync`.
     pub fn tokenizer(&self, rule: &str, tenant: Option<&str>, property: &str) -> Option<Tokenizer> {
-        let (_, key) = self.rule(rule, tenant)?.token_key?;
-        Some(Tokenizer::new(Arc::clone(&self.arena), key, property))
+        let key = self.held.rule(rule, tenant)?.token_key?;
+        Some(Tokenizer::new(Arc::clone(&self.held.arena), key.handle, property))
     }
 
     /// Hides a selector that a broker will store. Equal selectors give equal text, for the
     /// life of the keyring, made of ASCII letters, digits, `.`, `-` and `_`.
     pub fn seal_selector(&self, selector: &str) -> String {
-        let mut wrapper = Wrapper::new(self.arena.key(self.selector_key));
-        let sealed = wrapper.wrap(SELECTOR_PREFIX.as_bytes(), selector.as_bytes());
+        let sealed = crypto::scrubbed(|| {
+            self.selector_wrapper().wrap(SELECTOR_PREFIX.as_bytes(), selector.as_bytes())
+        });
         format!("{SELECTOR_PREFIX}{}", URL_SAFE_NO_PAD.encode(sealed))
     }
 
     /// Undoes [`Self::seal_selector`]. `None` if this keyring did not make the text.
     pub fn open_selector(&self, sealed: &str) -> Option<String> {
         let sealed = URL_SAFE_NO_PAD.decode(sealed.strip_prefix(SELECTOR_PREFIX)?).ok()?;
-        let mut wrapper = Wrapper::new(self.arena.key(self.selector_key));
-        let selector = wrapper.unwrap(SELECTOR_PREFIX.as_bytes(), &sealed)?;
+        let selector = crypto::scrubbed(|| {
+            self.selector_wrapper().unwrap(SELECTOR_PREFIX.as_bytes(), &sealed)
+        })?;
         str::from_utf8(&selector).ok().map(str::to_owned)
     }
 
     /// The key of the audit trail's chains. It is the same for the life of the keyring.
     pub fn audit_key(&self) -> &[u8; 32] {
-        self.arena.key(self.audit_key)
+        self.held.arena.key(self.audit_key)
     }
 
     /// Unwraps another copy or a later version of this keyring.
@@ -153,67 +166,27 @@ impl Keyring {
     }
 
     pub(crate) fn root(&self) -> &Key {
-        self.arena.key(self.root)
+        self.held.arena.key(self.root)
     }
 
     pub(crate) fn new(path: &Path, document: &Document, contents: Contents) -> Result<Self, Error> {
+        Self::after(None, path, document, contents)
+    }
+
+    fn after(
+        earlier: Option<&Self>,
+        path: &Path,
+        document: &Document,
+        contents: Contents,
+    ) -> Result<Self, Error> {
         let inventory = Inventory::new(path, document, true)?;
-        let Contents { mut arena, keys, root, selector_key, audit_key, .. } = contents;
-        let mut rules = HashMap::<_, Vec<RuleKeys>>::new();
-        let mut derived = Vec::new();
-        for (id, entry) in keys {
-            let Some(key) = entry.life.handle() else { continue };
-            let (list, tenant) = (rules.entry(entry.rule).or_default(), entry.tenant.name);
-            let place = list.iter().position(|rule| rule.tenant == tenant).unwrap_or_else(|| {
-                list.push(RuleKeys { tenant, active: None, token_key: None });
-                list.len() - 1
-            });
-            let rule = &mut list[place];
-            if entry.purpose == Purpose::Token {
-                // Ids come in order, so of two keys equally old the lower id stays.
-                if rule.token_key.is_none_or(|(oldest, _)| entry.created < oldest) {
-                    rule.token_key = Some((entry.created, key));
-                }
-            } else if let Some(info) = inventory.find(&id) {
-                if info.state == State::Active {
-                    rule.active = Some(id);
-                }
-                let [aes, chacha] = [Suite::Aes256Gcm, Suite::ChaCha20Poly1305].map(|suite| {
-                    arena.insert(&crypto::derive(arena.key(key), "suite", &[suite as u8]))
-                });
-                derived.push((info.clone(), [aes?, chacha?]));
-            }
-        }
-        let arena = Arc::new(arena);
-        let usable = derived
-            .into_iter()
-            .map(|(info, suites)| (info.id, DataKey { info, arena: Arc::clone(&arena), suites }))
-            .collect();
-        let path = path.to_owned();
-        Ok(Self { path, inventory, arena, root, selector_key, audit_key, usable, rules })
+        let Contents { root, selector_key, audit_key, .. } = contents;
+        let held = Held::new(contents, &inventory, earlier.map(|keyring| &keyring.held))?;
+        Ok(Self { path: path.to_owned(), inventory, root, selector_key, audit_key, held })
     }
 
-    fn rule(&self, rule: &str, tenant: Option<&str>) -> Option<&RuleKeys> {
-        self.rules.get(rule)?.iter().find(|keys| keys.tenant.as_deref() == tenant)
-    }
-}
-
-impl DataKey {
-    /// The fingerprint that goes in an envelope's header.
-    pub fn id(&self) -> KeyId {
-        self.info.id
-    }
-
-    /// Its rule, tenant, state and dates.
-    pub fn info(&self) -> &KeyInfo {
-        &self.info
-    }
-
-    /// The cipher key for one suite. Use it in place: a copy is neither locked nor wiped.
-    pub fn secret(&self, suite: Suite) -> &[u8; 32] {
-        self.arena.key(match suite {
-            Suite::Aes256Gcm => self.suites[0],
-            Suite::ChaCha20Poly1305 => self.suites[1],
-        })
+    fn selector_wrapper(&self) -> Wrapper {
+        self.held.arena.lock_after_fork();
+        Wrapper::new(self.held.arena.key(self.selector_key))
     }
 }

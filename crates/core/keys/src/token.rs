@@ -25,18 +25,23 @@ impl Tokenizer {
     /// The token of a value. The caller encodes equal values as equal bytes, type included.
     pub fn token(&self, canonical: &[u8]) -> [u8; 16] {
         // Derived for each call, so that no key rests outside the locked pages.
-        let key = property_key(&self.arena, self.token_key, &self.property);
-        let mac = crypto::hmac(&key).chain_update(canonical).finalize().into_bytes();
-        std::array::from_fn(|index| mac[index])
+        crypto::scrubbed_lightly(|| {
+            let key = property_key(&self.arena, self.token_key, &self.property);
+            let mac = crypto::hmac(&key).chain_update(canonical).finalize().into_bytes();
+            std::array::from_fn(|index| mac[index])
+        })
     }
 
     pub(crate) fn new(arena: Arc<Arena>, token_key: Handle, property: &str) -> Self {
-        let key = property_key(&arena, token_key, property);
-        let label = hex::encode(*crypto::derive::<8>(&key, "token label", b""));
+        let label = crypto::scrubbed_lightly(|| {
+            let key = property_key(&arena, token_key, property);
+            hex::encode(*crypto::derive::<8>(&key, "token label", b""))
+        });
         Self { arena, token_key, property: property.to_owned(), label }
     }
 }
 
 fn property_key(arena: &Arena, token_key: Handle, name: &str) -> zeroize::Zeroizing<crypto::Key> {
+    arena.lock_after_fork();
     crypto::derive(arena.key(token_key), "property", name.as_bytes())
 }

@@ -110,6 +110,12 @@ impl Policy {
         self.by_name.get(name)
     }
 
+    /// The rule that owns a key which was made for this rule name and tenant. A name that has
+    /// since been given to another tenant does not own it.
+    pub fn rule_for_key(&self, name: &str, tenant: Option<&str>) -> Option<&Arc<Rule>> {
+        self.rule(name).filter(|rule| tenant.is_none() || tenant == rule.tenant_name())
+    }
+
     /// The rule whose name is spelled most like this one.
     pub fn nearest_rule(&self, name: &str) -> Option<&str> {
         nearest(name, self.rules.iter().map(|rule| rule.name.as_str()))

@@ -40,6 +40,8 @@ pub struct Process {
     pub policy_file: String,
     /// The keyring's digest.
     pub keyring: String,
+    /// What that keyring file lacked of the copies that the process had read before.
+    pub keyring_lacks: Option<String>,
     /// When it loaded them.
     pub loaded: Option<Timestamp>,
     /// Why it has since turned down a changed policy, if it has.
@@ -125,6 +127,7 @@ impl Process {
             policy: String::new(),
             policy_file: String::new(),
             keyring: String::new(),
+            keyring_lacks: None,
             loaded: None,
             rejected: None,
             last_record: record.time,
@@ -142,6 +145,7 @@ impl Process {
                 self.rejected.take_if(|_| self.policy != record.policy);
                 (self.policy, self.policy_file) = (record.policy, record.detail);
                 (self.keyring, self.loaded) = (record.keyring, Some(record.time));
+                self.keyring_lacks = Some(record.cause).filter(|cause| !cause.is_empty());
             }
             ("load", _) => self.rejected = Some(record.cause),
             _ => {}

@@ -109,7 +109,7 @@ impl Looking<'_> {
     fn verify(&mut self, header: &Header, bytes: &[u8]) -> Option<bool> {
         let Key::Usable(key) = self.scan.keyring?.find(&header.key) else { return None };
         let Ok(envelope) = Envelope::parse(bytes) else { return Some(false) };
-        let envelope = envelope.unlock(key.secret(header.suite));
+        let envelope = key.unlock(envelope);
         self.plain.resize(header.body_len, 0);
         Some(envelope.head().is_ok() && envelope.body_into(&mut self.plain).is_ok())
     }

@@ -3,7 +3,7 @@ use aes_gcm::aead::{Aead, KeyInit, Payload};
 use super::*;
 
 fn sealed(suite: Suite, key: &[u8; 32], nonce: &Nonce, aad: &[u8], plain: &[u8]) -> Vec<u8> {
-    let cipher = Cipher::new(suite, key, nonce);
+    let cipher = Cipher::new(suite, &MessageKey::for_nonce(suite, key, nonce));
     let mut out = vec![0; plain.len() + TAG_LEN];
     cipher.seal(nonce, aad, plain, &mut out).unwrap();
     let mut back = vec![0; plain.len()];
@@ -40,7 +40,7 @@ fn xchacha_gives_its_published_answer() {
 }
 
 #[test]
-fn xaes_agrees_with_a_second_implementation() {
+fn each_cipher_agrees_with_a_second_implementation() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..500 {
         let key: [u8; 32] = std::array::from_fn(|_| rng.u8(..));
@@ -51,6 +51,9 @@ fn xaes_agrees_with_a_second_implementation() {
         let theirs = xaes_256_gcm::Xaes256Gcm::new(&key.into());
         let theirs = theirs.encrypt(&nonce.into(), Payload { msg: &msg, aad }).unwrap();
         assert_eq!(sealed(Suite::Aes256Gcm, &key, &nonce, aad, &msg), theirs);
+        let theirs = chacha20poly1305::XChaCha20Poly1305::new(&key.into());
+        let theirs = theirs.encrypt(&nonce.into(), Payload { msg: &msg, aad }).unwrap();
+        assert_eq!(sealed(Suite::ChaCha20Poly1305, &key, &nonce, aad, &msg), theirs);
     }
 }
 

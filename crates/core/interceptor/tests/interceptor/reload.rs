@@ -99,3 +99,82 @@ fn the_last_good_keyring_outlives_a_bad_one() {
     eventually(|| key_of(&site.put("PAY.IN").unwrap()) == id);
     assert_eq!(site.count("load", "ok"), 2);
 }
+
+/// Puts `bytes` in the keyring's place, and waits until the process has looked at them.
+fn replace_keyring(site: &Site, bytes: &[u8]) {
+    site.interceptor.snapshot().keys().unwrap();
+    let before = site.interceptor.snapshot().generation();
+    site.replace("keyring.json", bytes);
+    eventually(|| site.interceptor.snapshot().generation() > before);
+}
+
+fn keyring(site: &Site) -> Vec<u8> {
+    fs::read(site.path("keyring.json")).unwrap()
+}
+
+#[test]
+fn an_older_keyring_takes_no_key_away_and_seals_only_with_its_own() {
+    let site = Site::new();
+    let (older, first) = (keyring(&site), key_of(&site.put("PAY.IN").unwrap()));
+    let second = site.edit(|edit| edit.rotate("pay", None));
+    eventually(|| key_of(&site.put("PAY.IN").unwrap()) == second);
+    let newer = site.put("PAY.IN").unwrap();
+    fs::write(site.path("later.json"), keyring(&site)).unwrap();
+
+    // Twice, since what the process holds must outlast any number of loads.
+    for _ in 0..2 {
+        replace_keyring(&site, &older);
+        assert_eq!(site.get("settle", "PAY.IN", &newer), "opened");
+        assert_eq!(key_of(&site.put("PAY.IN").unwrap()), first);
+    }
+    assert_says(site.log(), &["lacks", &second.short(), "mqseal key merge"]);
+    let last_load = || site.records().into_iter().rfind(|it| it["action"] == "load").unwrap();
+    assert_says(&last_load()["cause"], &[&second.short()]);
+
+    site.edit(|edit| edit.merge(&site.path("later.json"), None));
+    eventually(|| key_of(&site.put("PAY.IN").unwrap()) == second);
+    assert!(last_load()["cause"].is_null());
+}
+
+#[test]
+fn an_older_keyring_revives_no_key() {
+    let site = Site::new();
+    let (older, sealed) = (keyring(&site), site.put("PAY.IN").unwrap());
+    let first = key_of(&sealed);
+    site.edit(|edit| edit.rotate("pay", None).and_then(|_| edit.destroy(&first)));
+    eventually(|| site.get("settle", "PAY.IN", &sealed).contains("destroyed"));
+
+    replace_keyring(&site, &older);
+    assert_says(site.get("settle", "PAY.IN", &sealed), &["destroyed"]);
+    assert_says(site.put("PAY.IN").unwrap_err(), &[&first.short(), "destroyed", "key merge"]);
+    site.put("OPEN.IN").unwrap();
+
+    // Nor does a policy that names the older copy.
+    site.replace("older.json", &older);
+    let policy = fs::read_to_string(site.path("policy.toml")).unwrap();
+    site.replace("policy.toml", policy.replace("keyring.json", "older.json"));
+    eventually(|| site.interceptor.snapshot().policy().keys.keyring.ends_with("older.json"));
+    assert_says(site.put("PAY.IN").unwrap_err(), &["destroyed"]);
+}
+
+#[test]
+fn an_older_keyring_that_does_not_open_still_limits_what_seals() {
+    let mut site = Site::new();
+    let older = keyring(&site);
+    site.set_policy(r#"{ file = "new.key" }"#, RULES);
+    let master = site.policy().keys.master;
+    mqseal_keys::provide_master(&master).unwrap();
+    site.set_policy(FILE, RULES);
+    let second = site.edit(|edit| edit.rewrap(&master).and_then(|()| edit.rotate("pay", None)));
+    site.set_policy(r#"{ file = "new.key" }"#, RULES);
+    site.restart();
+    let (newer, sealed) = (keyring(&site), site.put("PAY.IN").unwrap());
+
+    replace_keyring(&site, &older);
+    assert_says(site.put("PAY.IN").unwrap_err(), &["lacks", &second.short()]);
+    assert_eq!(site.get("settle", "PAY.IN", &sealed), "opened");
+    site.put("OPEN.IN").unwrap();
+
+    site.replace("keyring.json", newer);
+    eventually(|| site.put("PAY.IN").is_ok());
+}

@@ -21,7 +21,7 @@ fn refused(host: &Host, text: impl AsRef<[u8]>) -> Error {
 /// A keyring in which every kind of field has a value.
 fn used() -> Host {
     let host = Host::new();
-    let old = host.active(RULES[0]);
+    let old = host.active("pay");
     host.edit(|edit| edit.rotate("pay", None).and_then(|_| edit.destroy(&old)));
     host.edit(|edit| edit.destroy_tenant("b.com"));
     host

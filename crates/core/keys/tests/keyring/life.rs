@@ -6,18 +6,18 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use mqseal_keys::{Edit, Error, Found, Keyring, State, create_keyring, create_master_file};
 use mqseal_policy::Master;
 
-use crate::{Host, RULES, key_file, refusal, secret, write_secret};
+use crate::{Host, RULES, is_usable, key_file, opens, refusal, write_secret};
 
 #[test]
 fn a_key_is_staged_then_active_then_retired_then_destroyed() {
     let host = Host::new();
-    let first = host.active(RULES[0]);
+    let first = host.active("pay");
     let second = host.edit(|edit| edit.stage("pay", None));
-    assert_eq!((host.state(&second), host.active(RULES[0])), (State::Staged, first));
-    assert!(secret(&host.open(), &second).is_some());
+    assert_eq!((host.state(&second), host.active("pay")), (State::Staged, first));
+    assert!(is_usable(&host.open(), &second));
 
     host.edit(|edit| edit.activate(&second));
-    assert_eq!((host.state(&first), host.active(RULES[0])), (State::Retired, second));
+    assert_eq!((host.state(&first), host.active("pay")), (State::Retired, second));
     assert!(refusal(host.try_edit(|edit| edit.destroy(&second))).contains("is active"));
 
     let wrapped_keys = || host.text().matches("\"wrapped\": \"").count();
@@ -32,7 +32,7 @@ fn a_key_is_staged_then_active_then_retired_then_destroyed() {
 fn rotations_within_one_millisecond_keep_their_order() {
     let host = Host::new();
     let made: Vec<_> = host.edit(|edit| (0..50).map(|_| edit.rotate("pay", None)).collect());
-    assert_eq!(host.active(RULES[0]), made[49]);
+    assert_eq!(host.active("pay"), made[49]);
 }
 
 #[test]
@@ -47,18 +47,18 @@ fn a_second_sync_leaves_the_file_alone() {
 #[test]
 fn a_destroyed_tenant_takes_only_its_own_keys_and_its_name_can_start_afresh() {
     let host = Host::new();
-    let [pay, old, other] = RULES.map(|rule| host.active(rule));
+    let [pay, old, other] = RULES.map(|(rule, _)| host.active(rule));
     let new = host.edit(|edit| edit.rotate("a", Some("a.com")));
     let before = host.open();
     assert_eq!(host.edit(|edit| edit.destroy_tenant("a.com")).len(), 2);
 
     let after = host.open();
-    assert_eq!([secret(&after, &old), secret(&after, &new)], [None, None]);
+    assert!(!is_usable(&after, &old) && !is_usable(&after, &new));
     assert!(after.tokenizer("a", Some("a.com"), "x").is_none());
     for id in [pay, other] {
-        assert_eq!(secret(&after, &id).unwrap(), secret(&before, &id).unwrap());
+        assert!(opens(&before, &after, &id));
     }
-    assert_eq!(host.edit(|edit| edit.sync(RULES)), [host.active(RULES[1])]);
+    assert_eq!(host.edit(|edit| edit.sync(RULES)), [host.active("a")]);
     assert_eq!(host.state(&new), State::Destroyed);
     assert!(refusal(host.try_edit(|edit| edit.destroy_tenant("c.com"))).contains("no tenant"));
 }
@@ -87,7 +87,7 @@ fn tokens_selectors_and_the_audit_key_outlive_rotation_and_rewrap() {
 #[test]
 fn both_masters_work_during_a_staged_rewrap_and_only_the_new_one_after() {
     let host = Host::new();
-    let (id, before) = (host.active(RULES[0]), host.open());
+    let (id, before) = (host.active("pay"), host.open());
     let next = key_file(host.dir.path(), "next.key");
     host.edit(|edit| edit.start_rewrap(&next));
     assert!(!host.edit(Edit::finish_rewrap), "the old master cannot finish it");
@@ -97,7 +97,7 @@ fn both_masters_work_during_a_staged_rewrap_and_only_the_new_one_after() {
     assert!(edit.finish_rewrap().unwrap());
     edit.commit().unwrap();
     assert!(matches!(before.reload(&host.master), Err(Error::WrongMaster { .. })));
-    assert_eq!(secret(&before.reload(&next).unwrap(), &id).unwrap(), secret(&before, &id).unwrap());
+    assert!(opens(&before, &before.reload(&next).unwrap(), &id));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use mqseal_envelope::{KeyId, Suite};
+use mqseal_envelope::{Envelope, KeyId, Suite, seal, sealed_len};
 use mqseal_keys::{Edit, Error, Found, Keyring, State, create_keyring, provide_master};
 use mqseal_policy::Master;
 
@@ -61,7 +61,9 @@ impl Host {
         self.try_edit(change).unwrap()
     }
 
-    fn active(&self, (rule, tenant): (&str, Option<&str>)) -> KeyId {
+    /// The active key of one of [`RULES`].
+    fn active(&self, rule: &str) -> KeyId {
+        let (_, tenant) = RULES.into_iter().find(|(name, _)| *name == rule).unwrap();
         self.open().active(rule, tenant).unwrap().id()
     }
 
@@ -81,11 +83,21 @@ fn write_secret(path: &Path, text: impl AsRef<[u8]>) {
     fs::set_permissions(path, Permissions::from_mode(0o600)).unwrap();
 }
 
-fn secret(keyring: &Keyring, id: &KeyId) -> Option<[u8; 32]> {
-    match keyring.find(id) {
-        Found::Usable(key) => Some(*key.secret(Suite::Aes256Gcm)),
-        Found::Destroyed(_) | Found::Unknown => None,
-    }
+/// Whether `reader` opens what `writer` seals with a key. False if either lacks it.
+fn opens(writer: &Keyring, reader: &Keyring, id: &KeyId) -> bool {
+    let (Found::Usable(sealing), Found::Usable(opening)) = (writer.find(id), reader.find(id))
+    else {
+        return false;
+    };
+    Suite::ALL.into_iter().all(|suite| {
+        let mut sealed = vec![0; sealed_len(0, 4)];
+        seal(sealing.sealing_key(suite).unwrap(), false, b"", b"body", &mut sealed).unwrap();
+        opening.unlock(Envelope::parse(&sealed).unwrap()).body().unwrap() == b"body"
+    })
+}
+
+fn is_usable(keyring: &Keyring, id: &KeyId) -> bool {
+    matches!(keyring.find(id), Found::Usable(_))
 }
 
 #[track_caller]

@@ -54,7 +54,7 @@ impl Outside<'_, '_> {
                 }
                 None => {}
                 Some(&before) => {
-                    let whole = check_succession(&chains[before], start, (seq, tag), result);
+                    let whole = check_succession(&chains[before], start, seq, tag, result);
                     let vouched = whole && (chain.keyed || successions[index].vouched);
                     successions[before] = Succession { whole: Some(whole), vouched };
                 }
@@ -185,7 +185,8 @@ fn predecessor(start: &Record) -> Option<(&str, u64, Tag)> {
 fn check_succession(
     chain: &Chain,
     next: &Record,
-    (seq, tag): (u64, Tag),
+    seq: u64,
+    tag: Tag,
     result: &mut Verification,
 ) -> bool {
     let last = &chain.last;

@@ -157,8 +157,7 @@ impl Inspector<'_> {
                     ));
                 }
             };
-        let envelope =
-            Envelope::parse(bytes).map_err(|error| no(&error))?.unlock(key.secret(header.suite));
+        let envelope = key.unlock(Envelope::parse(bytes).map_err(|error| no(&error))?);
         let head = envelope.head().map_err(|error| no(&format_args!("its head: {error}")))?;
         let head = Head::decode(&head).map_err(|error| no(&error))?;
         let time =

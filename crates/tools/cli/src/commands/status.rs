@@ -63,6 +63,12 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
             process.pid.unwrap_or(0)
         )))?;
     }
+    for process in &trail.processes {
+        if let (Some(lacks), Some(when)) = (&process.keyring_lacks, process.loaded) {
+            let pid = process.pid.unwrap_or(0);
+            say(printable(&format!("Process {pid} found at {when:.0} that {lacks}.")))?;
+        }
+    }
     if !trail.rules.is_empty() {
         say("")?;
         let rows = trail.rules.iter().map(|(rule, it)| {

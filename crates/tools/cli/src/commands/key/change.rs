@@ -100,7 +100,14 @@ pub fn merge(args: &MergeArgs, context: &Context) -> anyhow::Result<Status> {
             other => other.into(),
         })?;
         let labels = token_labels(&session.policy, edit.before());
+        let staged = edit.before().inventory().staged_masters();
         let keyring = session.commit(edit, &changed)?;
+        if keyring.inventory().staged_masters() > staged.max(1) {
+            warn(
+                "the two copies were staged for different master keys, and each of those now \
+                 opens the keyring. Run `mqseal key rewrap --stage` again with the one to keep",
+            );
+        }
         let now = token_labels(&session.policy, &keyring);
         for (rule, _) in
             labels.iter().filter(|&(rule, label)| now.get(rule).is_some_and(|now| now != label))

@@ -129,8 +129,7 @@ impl Recovery<'_> {
                 bail!("key {} is not in this keyring: see `mqseal key merge`", header.key.short())
             }
         };
-        let envelope = Envelope::parse(bytes.context("the envelope is cut")?)?
-            .unlock(key.secret(header.suite));
+        let envelope = key.unlock(Envelope::parse(bytes.context("the envelope is cut")?)?);
         let head = envelope.head()?;
         Head::decode(&head)?;
         Ok((key.info().rule.clone(), head, envelope.body()?))
