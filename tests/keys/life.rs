@@ -190,3 +190,25 @@ fn a_damaged_or_foreign_keyring_is_refused_by_name_and_left_alone() {
         }
     }
 }
+
+#[test]
+fn status_says_what_a_restored_keyring_lacks_until_the_later_copy_is_merged() {
+    let site = Site::new(RULES);
+    let copy = |from, to| fs::copy(site.dir().join(from), site.dir().join(to)).unwrap();
+    copy("keyring.json", "backup.json");
+    site.run(&["key", "rotate", "pay"]).ok();
+    copy("keyring.json", "later.json");
+    let manager: Manager = site.manager("QM", &["PAY"]);
+    manager.put("app", "PAY", "newer").unwrap();
+    let lacks = format!("lacks key {}", last_key(&site));
+    let status_says_so = || {
+        manager.put("app", "PAY", "later").unwrap();
+        site.run(&["status"]).ok().contains(&lacks)
+    };
+
+    copy("backup.json", "keyring.json");
+    eventually(status_says_so);
+    assert_eq!(manager.get("app", "PAY").unwrap(), "newer");
+    site.run(&["key", "merge", "later.json"]).ok();
+    eventually(|| !status_says_so());
+}

@@ -56,3 +56,35 @@ fn a_reader_never_meets_half_a_policy() {
         }
     });
 }
+
+#[test]
+fn a_change_that_would_strand_a_backlog_needs_force() {
+    let tenant = "[[tenant]]\nname = 'a'\nmembers = ['*']\n";
+    let site = Site::new(&format!("{PAYMENTS}tenant = 'a'\n{tenant}"));
+    fs::copy(site.dir().join("keyring.json"), site.dir().join("older.json")).unwrap();
+    site.run(&["key", "rotate", "pay"]).ok();
+    site.manager("QM", &["PAY.IN"]);
+    site.run_with_input(&["sandbox", "put", "QM", "PAY.IN"], b"waiting").ok();
+    let live = fs::read(site.policy()).unwrap();
+    for (from, to, cause) in [
+        ("'pay'", "'payments'", "rule \"pay\""),
+        (&*format!("{PAYMENTS}tenant = 'a'\n"), "", "rule \"pay\""),
+        ("'a'", "'b'", "rule \"pay\""),
+        ("keyring.json", "older.json", "lacks key"),
+    ] {
+        let run = site.run(&["policy", "apply", draft(&site, from, to)]);
+        let explains = run.stderr.contains(cause) && run.stderr.contains("--force");
+        assert!(run.status == 1 && explains, "{run:?}");
+        assert_eq!(fs::read(site.policy()).unwrap(), live);
+    }
+    let forced = json(&site, &["policy", "apply", "--force", draft(&site, "'pay'", "'payments'")]);
+    assert_eq!(codes(&forced), ["rule-gone"]);
+    let narrowed = json(&site, &["policy", "apply", draft(&site, "PAY.*", "PAY.IN")]);
+    assert_eq!(codes(&narrowed), ["cover-lost", "rule-gone"]);
+}
+
+#[test]
+fn a_rule_may_be_renamed_before_any_broker_has_run() {
+    let site = Site::new(PAYMENTS);
+    site.run(&["policy", "apply", draft(&site, "'pay'", "'payments'")]).ok();
+}

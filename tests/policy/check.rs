@@ -50,3 +50,17 @@ fn an_open_master_key_and_a_missing_audit_folder_come_with_their_commands() {
     let said = site.run(&["policy", "check"]).ok();
     assert!(said.contains("chmod") && said.contains("install -d"), "{said}");
 }
+
+#[test]
+fn a_file_or_folder_that_anyone_can_write_comes_with_its_command() {
+    let site = Site::new(PAYMENTS);
+    for name in ["policy.toml", "keyring.json", "audit", ""] {
+        let path = site.dir().join(name);
+        let mode = path.metadata().unwrap().permissions();
+        fs::set_permissions(&path, Permissions::from_mode(mode.mode() | 0o002)).unwrap();
+        let report = json(&site, &["policy", "check"]);
+        assert_eq!(codes(&report), ["anyone-writes"], "{name}");
+        assert!(report.to_string().contains("chmod o-w"));
+        fs::set_permissions(&path, mode).unwrap();
+    }
+}

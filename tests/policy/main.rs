@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod edits;
 mod examples;
 mod explain;
 mod init;

@@ -46,11 +46,11 @@ impl Site {
         self.dir().join("policy.toml")
     }
 
-    /// Replaces the rules through `policy apply`.
+    /// Replaces the rules through `policy apply`, even if that drops one.
     pub fn set_rules(&self, rules: &str) {
         let draft = self.dir().join("draft.toml");
         std::fs::write(&draft, format!("{PREAMBLE}{rules}")).unwrap();
-        self.run(&["policy", "apply", draft.to_str().unwrap()]).ok();
+        self.run(&["policy", "apply", "--force", draft.to_str().unwrap()]).ok();
     }
 
     /// The trail's records that pass these filters of `audit log`.

@@ -35,11 +35,13 @@ struct Seen {
 
 impl Interceptor {
     /// Reads the policy. The keys are left until a covered call needs them, so that
-    /// other traffic never waits for a key manager. `program` names the host in the trail.
+    /// other traffic does not wait for a key manager, unless the file has an edit that nobody
+    /// has recorded yet. `program` names the host in the trail.
     pub fn load(path: &Path, program: &'static str) -> Result<Self, mqseal_policy::Error> {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let stamp = Stamp::of(&path);
         let snapshot = Snapshot::new(Policy::load(&path)?, program, None);
+        snapshot.record_edit_before_start();
         Ok(Self::new(path, program, snapshot, Seen { stamp, rejection: None }))
     }
 
@@ -138,12 +140,13 @@ impl Interceptor {
         };
         let next = next.or_else(|| current.keys_outdated().then(|| current.with_keys_reread()));
         if let Some(next) = next {
-            let generation = next.generation();
-            let replaced = self.current.compare_and_swap(&current, Arc::new(next));
+            let next = Arc::new(next);
+            let replaced = self.current.compare_and_swap(&current, Arc::clone(&next));
             if !Arc::ptr_eq(&replaced, &current) {
                 return;
             }
-            self.generation.fetch_max(generation, Ordering::Release);
+            self.generation.fetch_max(next.generation(), Ordering::Release);
+            next.record_change_from(&current);
         }
         if changed {
             self.seen.store(Arc::new(Seen { stamp, rejection }));

@@ -143,7 +143,7 @@ impl Coverage {
     }
 
     /// The patterns of the names that `entry` leaves out.
-    fn holes<'a>(&'a self, entry: Match<'a>) -> impl Iterator<Item = &'a Glob> {
+    pub fn holes<'a>(&'a self, entry: Match<'a>) -> impl Iterator<Item = &'a Glob> {
         let glob = &entry.pattern.glob;
         let unreached = move |hole: &&Glob| !glob.is_exact() && glob.rank() < hole.rank();
         let excepted = entry.rule.exceptions(self.kind).map(|except| &except.glob);

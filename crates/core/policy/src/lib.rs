@@ -7,6 +7,7 @@ mod dynamic;
 mod error;
 mod identity;
 mod index;
+mod losses;
 mod master;
 mod overlap;
 mod parse;

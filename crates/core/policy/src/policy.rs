@@ -25,6 +25,8 @@ pub struct Policy {
     pub path: PathBuf,
     /// The SHA-256 of the file's bytes, in hex.
     pub digest: String,
+    /// The file's bytes.
+    pub source: Box<[u8]>,
     /// `[keys]`.
     pub keys: Keys,
     /// `[audit]`.
@@ -200,6 +202,7 @@ impl Policy {
         });
         Ok(Self {
             digest: hex::encode(Sha256::digest(bytes)),
+            source: bytes.into(),
             by_name: by_name(&rules)?,
             quarantines: quarantines(&rules)?,
             moving: moving.cloned().collect(),

@@ -178,3 +178,21 @@ fn an_older_keyring_that_does_not_open_still_limits_what_seals() {
     site.replace("keyring.json", newer);
     eventually(|| site.put("PAY.IN").is_ok());
 }
+
+#[test]
+fn a_running_process_records_what_a_change_loses_in_the_trail_that_it_had() {
+    // No covered call comes first, so the keys are not loaded yet.
+    let site = Site::new();
+    fs::create_dir(site.path("elsewhere")).unwrap();
+    let live = fs::read_to_string(site.path("policy.toml")).unwrap();
+    let edited = live.replace("PAY.*", "PAY.OUT").replace("\"audit\"", "\"elsewhere\"");
+    for (count, text) in [(1, edited), (2, live)] {
+        site.replace("policy.toml", text);
+        eventually(|| site.interceptor.snapshot().generation() > count);
+    }
+    let records = site.records();
+    let changes: Vec<_> = records.iter().filter(|it| it["action"] == "policy").collect();
+    assert_eq!(changes.len(), 2);
+    assert_says(&changes[0]["cause"], &["no rule covers", "PAY.*", "elsewhere"]);
+    assert!(records.iter().all(|it| it["audit_key"] != "none"), "every record is authenticated");
+}

@@ -2,6 +2,7 @@
 
 mod access;
 mod coverage;
+mod losses;
 mod mistakes;
 mod oracle;
 mod reading;

@@ -144,6 +144,13 @@ fn write_files(
     let mut edit = Edit::begin_from(&keyring, &keys.master)?;
     edit.sync(owners(draft))?;
     edit.commit()?;
+    let applied = mqseal_interceptor::applied_copy(draft);
+    // One may be left from a policy that was deleted.
+    let _ = fs::remove_file(&applied);
+    let copy = File::options().write(true).create_new(true).mode(0o644).open(&applied);
+    made.push(applied.clone());
+    copy.and_then(|mut copy| copy.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot write {}", applied.display()))?;
     let path = dir.join(POLICY);
     let failed = || format!("cannot write {}", path.display());
     let file = File::options().write(true).create_new(true).mode(0o644).open(&path);

@@ -7,20 +7,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail};
 use jiff::Timestamp;
-use mqseal_keys::{Edit, Inventory, Keyring};
+use mqseal_interceptor::{PolicyHistory, applied_copy, record_losses, trail_config};
+use mqseal_keys::{Edit, Keyring};
 use mqseal_policy::{OnFailure, Policy, Warning};
 use mqseal_trail::{Action, Event, Outcome, Trail};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{check, owners, report};
-use crate::context::{Context, Refused, Status, printable, say};
+use super::{check, owners, permissions, report, stranding};
+use crate::context::{Context, Status, printable, say};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The new policy. Its relative paths start at the live policy's folder
     file: PathBuf,
-    /// Apply it even if it names a keyring that is no copy of the live one
+    /// Apply it even if waiting messages would not open: it drops or renames a rule, or its
+    /// keyring lacks keys of the live one
     #[arg(long)]
     force: bool,
 }
@@ -68,25 +70,34 @@ fn apply(args: &Args, live: &Path) -> anyhow::Result<Applied> {
     let master = &policy.keys.master;
     let keyring = Keyring::open(&policy.keys.keyring, master).context("the keys do not open")?;
     let previous = Policy::load(live).ok();
-    if let Some(previous) = previous.as_ref().filter(|_| !args.force) {
-        refuse_foreign(previous, &keyring)?;
+    if !args.force {
+        stranding::refuse(previous.as_ref(), &policy, &keyring)?;
     }
     let staged = stage(&policy.path, folder, &bytes).with_context(unwritable)?;
+    let staged_copy = stage(&policy.path, folder, &bytes).with_context(unwritable)?;
 
     let mut edit = Edit::begin_from(&keyring, master)?;
     let created: Vec<_> = edit.sync(owners(&policy))?.iter().map(|id| id.short()).collect();
     let mut keyring = edit.commit()?;
 
     let mut warnings = policy.warnings();
-    let trail = trail(&policy, &keyring);
-    let was = previous.map_or("none".to_owned(), |previous| previous.digest);
+    warnings.extend(previous.iter().flat_map(|previous| cover_warnings(previous, &policy)));
+    // The live file may hold an edit that the trail has not heard of, so start from the last
+    // policy that it has.
+    let history = PolicyHistory::of(previous.as_ref().unwrap_or(&policy));
+    let last_recorded = history.last_recorded();
+    let old = last_recorded.as_ref().or(previous.as_ref());
+    let losses = old.map(|old| policy.losses_since(old)).unwrap_or_default();
+    let was = old.map_or("none", |old| &old.digest);
     let detail = format!("apply, replacing {was}; {}", report::count(created.len(), "new key"));
     let user = super::super::init::current_user().unwrap_or_default();
-    let record = |outcome| {
+    let record = |trail: &Trail, outcome| {
         let (user, policy, detail) = (&*user, &*policy.digest, &*detail);
-        trail.record(&Event { user, policy, detail, ..Event::new(Action::Policy, outcome) })
+        let event = Event { user, policy, detail, ..Event::new(Action::Policy, outcome) };
+        record_losses(trail, &event, &losses)
     };
-    match (record(Outcome::Ok), policy.audit.on_failure) {
+    let mut trails = vec![trail(&policy, &keyring)];
+    match (record(&trails[0], Outcome::Ok), policy.audit.on_failure) {
         (Ok(()), _) => {}
         (Err(error), OnFailure::Refuse) => {
             bail!("{error}; make the folder, or correct [audit].dir")
@@ -95,10 +106,26 @@ fn apply(args: &Args, live: &Path) -> anyhow::Result<Applied> {
             warnings.push(Warning::new("not-recorded", error.to_string()));
         }
     }
+    if let Some(left) = trail_left_behind(history.home(), &policy, &keyring) {
+        // Only a warning, since a broken folder is a reason to move the trail.
+        let failure = record(&left, Outcome::Ok).err();
+        warnings.extend(failure.map(|error| Warning::new("not-recorded", error.to_string())));
+        trails.push(left);
+    }
     if let Err(failure) = staged.persist(&policy.path) {
-        let _ = record(Outcome::Failed);
+        trails.iter().for_each(|trail| drop(record(trail, Outcome::Failed)));
         return Err(failure.error).with_context(unwritable);
     }
+    if let Err(failure) = staged_copy.persist(applied_copy(&policy)) {
+        let message = format!(
+            "cannot write {} ({}), so an edit made while no broker runs may go unrecorded",
+            applied_copy(&policy).display(),
+            failure.error,
+        );
+        warnings.push(Warning::new("not-recorded", message));
+    }
+    history.forget_edits();
+    PolicyHistory::of(&policy).forget_edits();
     // The old master key stays valid until the policy that replaces it is safely on disk.
     if lock.sync_all().is_ok() && keyring.inventory().is_rewrapping() {
         let finished = Edit::begin_from(&keyring, master)
@@ -106,19 +133,31 @@ fn apply(args: &Args, live: &Path) -> anyhow::Result<Applied> {
         keyring = finished.unwrap_or(keyring);
     }
     warnings.extend(check::key_warnings(&policy, keyring.inventory(), Timestamp::now()));
+    warnings.extend(permissions::warnings(&policy));
     Ok(Applied { policy, created, warnings })
 }
 
-fn refuse_foreign(live: &Policy, keyring: &Keyring) -> Result<(), Refused> {
-    match Inventory::read(&live.keys.keyring) {
-        Ok(old) if old.id() != keyring.id() && !old.keys().is_empty() => Err(Refused(format!(
-            "{} is no copy of the live keyring {}, so no waiting message would open; keep \
-             `keyring` as it is, or drain the queues, pass --force and restart the brokers",
-            keyring.path().display(),
-            live.keys.keyring.display(),
-        ))),
-        _ => Ok(()),
-    }
+fn cover_warnings(old: &Policy, new: &Policy) -> Vec<Warning> {
+    let warning = |loss| {
+        let message = format!(
+            "{loss}; new messages there are stored in clear, and sealed ones that still wait \
+             are delivered unopened. If that is not meant, apply the old policy again"
+        );
+        Warning::new("cover-lost", message)
+    };
+    new.uncovered_since(old).into_iter().map(warning).collect()
+}
+
+/// The trail of `old`, if `new` records or sends its checkpoints elsewhere.
+fn trail_left_behind(old: &Policy, new: &Policy, keyring: &Keyring) -> Option<Trail> {
+    let (was, now) = (&old.audit, &new.audit);
+    let moved =
+        was.dir != now.dir || was.checkpoints.is_some() && was.checkpoints != now.checkpoints;
+    moved.then(|| {
+        let other = old.keys.keyring != new.keys.keyring;
+        let own = other.then(|| Keyring::open(&old.keys.keyring, &old.keys.master).ok()).flatten();
+        trail(old, own.as_ref().unwrap_or(keyring))
+    })
 }
 
 /// Writes the new file beside the old one, with the same owner and access.
@@ -148,7 +187,7 @@ fn stage(live: &Path, folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> 
 }
 
 fn trail(policy: &Policy, keyring: &Keyring) -> Trail {
-    let trail = Trail::new(mqseal_interceptor::trail_config(policy, "mqseal"));
+    let trail = Trail::new(trail_config(policy, "mqseal"));
     trail.set_key(keyring.audit_key());
     trail
 }

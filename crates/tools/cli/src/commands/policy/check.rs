@@ -8,7 +8,7 @@ use mqseal_keys::{Inventory, Keyring, State};
 use mqseal_policy::{Policy, Warning};
 use serde_json::json;
 
-use super::{owners, report};
+use super::{owners, permissions, report};
 use crate::context::{Context, Status, printable, say, shell_word};
 
 #[derive(clap::Args)]
@@ -111,7 +111,7 @@ fn load(draft: Option<&Path>, live: &Path) -> Result<Policy, mqseal_policy::Erro
 
 /// These are no errors, since a policy is often checked away from its host.
 fn site_warnings(policy: &Policy) -> Vec<Warning> {
-    let mut warnings = Vec::new();
+    let mut warnings = permissions::warnings(policy);
     let keys = match Keyring::open(&policy.keys.keyring, &policy.keys.master) {
         Ok(keyring) => Some(keyring.inventory().clone()),
         Err(error) => {

@@ -3,7 +3,9 @@
 mod apply;
 mod check;
 mod explain;
+mod permissions;
 pub mod report;
+mod stranding;
 
 use mqseal_policy::Policy;
 
