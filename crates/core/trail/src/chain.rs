@@ -106,11 +106,12 @@ impl Lane {
 
     fn reread_limit(&mut self) {
         if let Some(chain) = &mut self.chain {
-            chain.file.is_near_limit();
+            chain.file.reread_limit();
         }
     }
 
     fn prepare(&mut self, config: &Config, key: &ChainKey, now: Duration) -> io::Result<()> {
+        self.reread_limit();
         if let Some(chain) = &mut self.chain {
             let rekeyed = chain.key.id() != key.id();
             if chain.file.is_near_limit() || rekeyed || now.abs_diff(chain.looked) >= LOOK_EVERY {

@@ -43,7 +43,7 @@ pub(crate) struct TrailFile {
     torn: bool,
     /// No other process appends to it.
     private: bool,
-    /// The process's `ulimit -f`, as of the last [`TrailFile::is_near_limit`].
+    /// The process's `ulimit -f`, as of the last [`TrailFile::reread_limit`].
     limit: u64,
 }
 
@@ -90,9 +90,13 @@ impl TrailFile {
         self.size
     }
 
-    /// Whether `ulimit -f` calls for a new file. Ask before each record, as it may have changed.
-    pub(crate) fn is_near_limit(&mut self) -> bool {
+    /// Call it before appending, since a host may lower its `ulimit -f` at any moment.
+    pub(crate) fn reread_limit(&mut self) {
         self.limit = size_limit::limit();
+    }
+
+    /// Whether `ulimit -f` calls for a new file.
+    pub(crate) fn is_near_limit(&self) -> bool {
         !self.has_room(HEADROOM)
     }
 
@@ -110,7 +114,7 @@ impl TrailFile {
             return Some(Spent::Cut);
         }
         self.size = facts.len();
-        let full = self.size >= MAX_SIZE || !self.has_room(HEADROOM);
+        let full = self.size >= MAX_SIZE || self.is_near_limit();
         (full || now.as_secs() / DAY != self.day).then_some(Spent::Rotated)
     }
 
