@@ -15,6 +15,15 @@ static void check(int32_t status) {
   }
 }
 
+// A real broker keeps a session for as long as its producer or consumer lasts.
+static mqseal_session *attach(const mqseal_policy *policy, uint32_t verb, const char *queue, const char *user) {
+  mqseal_call call = {.size = sizeof call, .verb = verb, .destination = queue, .user = user};
+  mqseal_session *session;
+  check(mqseal_authorize(policy, &call));
+  check(mqseal_session_new(policy, &call, &session));
+  return session;
+}
+
 int main(int argc, char **argv) {
   if (argc != 4 || mqseal_abi_version() < MQSEAL_ABI_VERSION) {
     fprintf(stderr, "usage: example POLICY QUEUE USER\n");
@@ -22,9 +31,8 @@ int main(int argc, char **argv) {
   }
   mqseal_policy *policy;
   check(mqseal_load(argv[1], &policy));
-  mqseal_call call = {.size = sizeof call, .verb = MQSEAL_PUT, .destination = argv[2], .user = argv[3]};
-  bool covered;
-  check(mqseal_is_covered(policy, &call, &covered));
+  mqseal_session *producer = attach(policy, MQSEAL_PUT, argv[2], argv[3]);
+  mqseal_session *consumer = attach(policy, MQSEAL_GET, argv[2], argv[3]);
 
   // The way in. A real broker writes `stored` to its disk, and then frees `sealed`.
   const char *body = "Pay Acme Ltd";
@@ -33,30 +41,41 @@ int main(int argc, char **argv) {
                          .property_count = 1, .payload = (const uint8_t *)body, .payload_length = strlen(body)};
   mqseal_sealed *sealed;
   mqseal_message stored = {.size = sizeof stored};
-  check(mqseal_seal(policy, &call, &sent, &sealed));
+  check(mqseal_session_put(producer, &sent, NULL, &sealed));
   check(mqseal_sealed_message(sealed, &stored));
-  printf("%s: stored %zu bytes and %zu properties\n", covered ? "covered" : "not covered",
-         stored.payload_length, stored.property_count);
+  printf("stored %zu bytes and %zu properties\n", stored.payload_length, stored.property_count);
 
-  // The way out: verify and choose while the message is still on the queue.
-  call.verb = MQSEAL_GET;
+  // The way out, while the message is still on its queue.
   mqseal_selector *selector;
-  mqseal_opened *opened;
-  bool wanted;
-  check(mqseal_authorize(policy, &call));
   check(mqseal_selector_parse("amount > 100", &selector));
-  check(mqseal_open(policy, &call, &stored, &opened));
-  check(mqseal_matches(opened, selector, &wanted));
-  if (wanted) {
-    mqseal_message got = {.size = sizeof got};
+  mqseal_reading reading = {.size = sizeof reading, .custody = MQSEAL_QUEUED, .selector = selector};
+  mqseal_opened *opened;
+  mqseal_message got = {.size = sizeof got};
+  int32_t status = mqseal_session_get(consumer, &stored, NULL, &reading, &opened);
+  switch (reading.fate) {
+  case MQSEAL_FATE_DELIVER:
     check(mqseal_deliver(opened, &got));
     // A real broker removes the stored message here.
     printf("got %s: %.*s\n", got.format, (int)got.payload_length, (const char *)got.payload);
+    break;
+  case MQSEAL_FATE_QUARANTINE:
+    // This broker has no other queue, so the message waits on disk for mqseal_spool_drain.
+    check(mqseal_report_store(reading.quarantine, "does not exist"));
+    check(mqseal_spool(reading.quarantine, "example"));
+    break;
+  case MQSEAL_FATE_SKIP:
+    printf("left for others\n");
+    break;
+  default:
+    check(status);
   }
 
+  mqseal_sealed_free(reading.quarantine);
   mqseal_opened_free(opened);
   mqseal_selector_free(selector);
   mqseal_sealed_free(sealed);
+  mqseal_session_free(consumer);
+  mqseal_session_free(producer);
   mqseal_policy_free(policy);
   return 0;
 }

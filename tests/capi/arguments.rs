@@ -1,4 +1,4 @@
-//! Every function, with wrong arguments and with right ones.
+//! Every function of version 1, with wrong arguments and with right ones.
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{from_mut, from_ref};
@@ -8,7 +8,7 @@ use mqseal_tests::{Site, installed, root};
 
 const BAD_ARGUMENT: i32 = 1;
 
-/// The header's structures, in which every field but `verb` and `is_topic` takes one word.
+/// Version 1's structures, in which every field but `verb` and `is_topic` takes one word.
 type Call = [usize; 7];
 type Property = [usize; 7];
 type Message = [usize; 6];
@@ -133,8 +133,8 @@ fn null_and_wrong_arguments_get_an_error() {
     }
     let frees = ["policy_free", "sealed_free", "opened_free", "selector_free"];
     frees.iter().for_each(|name| _ = abi.raw(name, &[0]));
-    assert_eq!((abi.text("sealed_queue", &[0]), abi.call("abi_version", &[])), (String::new(), 1));
-    let header = std::fs::read_to_string(root().join("ffi/c/mqseal.h")).unwrap();
+    assert_eq!((abi.text("sealed_queue", &[0]), abi.call("abi_version", &[])), (String::new(), 2));
+    let header = std::fs::read_to_string(root().join("tests/fixtures/1/c/mqseal.h")).unwrap();
     let declared = header.lines().filter(|line| {
         !line.trim().starts_with("//") && line.contains('(') && line.contains("mqseal_")
     });
@@ -143,6 +143,8 @@ fn null_and_wrong_arguments_get_an_error() {
     let not_utf8 = text(c"\xff");
     for (index, value) in [
         (0, 8),
+        (0, 57),
+        (0, usize::MAX - 7),
         (1, 0),
         (1, 2),
         (1, 99),

@@ -1,6 +1,8 @@
 //! The installed C library, from C and through `dlopen`.
 
 mod arguments;
+mod released;
+mod sessions;
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -31,8 +33,9 @@ fn the_header_is_what_cbindgen_writes() {
     );
 }
 
-/// Compiles a program with these options before pkg-config's, and runs it under Valgrind.
-fn run_in_c(site: &Site, source: &Path, options: &str, user: &str) -> Option<Output> {
+/// Compiles a program with these options before pkg-config's, and runs it under Valgrind, in the
+/// site's folder and with its policy as the first argument.
+fn run_in_c(site: &Site, source: &Path, options: &str, arguments: &[&str]) -> Option<Output> {
     let (valgrind, program) = (tool("valgrind")?, site.dir().join("program"));
     let compile = format!(
         "cc -std=c99 -Wall -Wextra -Werror {options} \"$0\" $(pkg-config --cflags --libs mqseal) -o \"$1\""
@@ -54,7 +57,8 @@ fn run_in_c(site: &Site, source: &Path, options: &str, user: &str) -> Option<Out
     command
         .arg(program)
         .arg(site.policy())
-        .args(["PAY", user])
+        .args(arguments)
+        .current_dir(site.dir())
         .env("LD_LIBRARY_PATH", installed("lib"));
     Some(command.output().unwrap())
 }
@@ -62,27 +66,16 @@ fn run_in_c(site: &Site, source: &Path, options: &str, user: &str) -> Option<Out
 #[test]
 fn the_example_runs_clean_under_valgrind() {
     let (site, source) = (Site::new(RULES), root().join("ffi/c/example.c"));
-    let Some(output) = run_in_c(&site, &source, "", "app") else { return };
+    let Some(output) = run_in_c(&site, &source, "", &["PAY", "app"]) else { return };
     assert!(output.status.success(), "{output:?}");
     assert!(
         output.stdout.ends_with(b" and 0 properties\ngot text/plain: Pay Acme Ltd\n"),
         "{output:?}"
     );
     site.run(&["audit", "verify"]).ok();
-    let refused = run_in_c(&site, &source, "", "stranger").unwrap();
+    let refused = run_in_c(&site, &source, "", &["PAY", "stranger"]).unwrap();
     assert!(
         refused.stderr.starts_with(b"error 3: \"stranger\" is not in allow.get"),
         "{refused:?}"
-    );
-}
-
-#[test]
-fn a_program_built_against_the_first_header_still_runs() {
-    let (site, folder) = (Site::new(RULES), "tests/fixtures/1/c");
-    let source = root().join(folder).join("program.c");
-    let Some(output) = run_in_c(&site, &source, &format!("-I{folder}"), "app") else { return };
-    assert!(
-        output.status.success() && output.stdout == b"1 7 0 abc MQSEAL.QUARANTINE\n",
-        "{output:?}"
     );
 }

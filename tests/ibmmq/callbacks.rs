@@ -36,7 +36,9 @@ pub fn listen_with(client: &Client, hobj: Hobj, options: i32, longest: i32) -> R
     face::consume(
         **client,
         hobj,
-        (defaults::MD, gmo(options | mq::MQGMO_NO_PROPERTIES), longest),
+        defaults::MD,
+        gmo(options | mq::MQGMO_NO_PROPERTIES),
+        longest,
         Box::new(consumer),
     )
     .map(|()| heard)

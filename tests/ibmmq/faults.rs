@@ -85,6 +85,7 @@ fn under_a_broken_policy_only_the_queue_managers_own_traffic_flows_until_it_is_m
     let others = ["PAY.Q", "PLAIN", "SYSTEM.DEFAULT.LOCAL.QUEUE", "SYSTEM.OURS.Q", "SYSTEM.ALIAS"];
     let manager = site.manager("QM", &[&[own, dead], &others[..]].concat());
     manager.define(Queue::of("SYSTEM.ALIAS", QueueKind::Alias("PAY.Q".into())));
+    manager.define(Queue::of("SYSTEM.DURABLE.MODEL.QUEUE", QueueKind::Model));
     for login in [Login::internal(), Login::client("app")] {
         let client = manager.sandbox.connect(&login).unwrap();
         let send = |to, md, data: &[u8]| client.send(to, md, &[], data).map(drop);
@@ -94,6 +95,11 @@ fn under_a_broken_policy_only_the_queue_managers_own_traffic_flows_until_it_is_m
             assert_eq!(send(Target::queue(queue), text_md(), b"SECRET"), Err(SECURITY_ERROR));
             assert_eq!(open(&client, queue, ""), Err(SECURITY_ERROR));
         }
+        let mut model = Target {
+            dynamic_name: "PAY.NEW".into(),
+            ..Target::queue("SYSTEM.DURABLE.MODEL.QUEUE")
+        };
+        assert_eq!(client.open(&mut model, libmqm_sys::MQOO_OUTPUT), Err(SECURITY_ERROR));
         let (md, letter) = crate::failed_deliveries::dead_letter("PAY.Q", "SECRET");
         assert_eq!(send(Target::queue(dead), md, &letter), Err(SECURITY_ERROR));
         assert_eq!(send(Target::topic("pay/eu"), text_md(), b"SECRET"), Err(SECURITY_ERROR));

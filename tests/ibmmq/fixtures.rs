@@ -7,15 +7,53 @@ use mqseal_sandbox::{Config, QueueManager};
 use mqseal_tests::ibmmq::{Manager, drain, open};
 use mqseal_tests::{Site, root, succeeds};
 
-#[test]
-fn version_1_opens_whole() {
+use crate::QUARANTINE;
+
+/// A site with the released version's keys and policy.
+fn released_site() -> Site {
     let site = Site::new("");
     std::fs::remove_dir_all(site.dir().join("audit")).unwrap();
-    succeeds(
-        Command::new("cp").arg("-r").arg(root().join("tests/fixtures/1/site/.")).arg(site.dir()),
-    );
+    copy(&site, "site/.", ".");
     std::fs::set_permissions(site.dir().join("master.key"), std::fs::Permissions::from_mode(0o600))
         .unwrap();
+    site
+}
+
+fn copy(site: &Site, from: &str, to: &str) {
+    let from = root().join("tests/fixtures/1").join(from);
+    succeeds(Command::new("cp").arg("-r").arg(from).arg(site.dir().join(to)));
+}
+
+fn released_manager(site: &Site) -> Manager {
+    // Its stanza names the place where it was made.
+    let dir = site.dir().join("sandbox");
+    let mut config: Config =
+        serde_json::from_slice(&std::fs::read(dir.join("qm.json")).unwrap()).unwrap();
+    config.exit = Some(site.stanza());
+    std::fs::write(dir.join("qm.json"), serde_json::to_vec(&config).unwrap()).unwrap();
+    Manager { sandbox: QueueManager::open(&dir).unwrap(), dir }
+}
+
+#[test]
+fn what_version_1_quarantined_or_spooled_can_be_retried() {
+    let site = released_site();
+    copy(&site, "quarantine/sandbox", ".");
+    copy(&site, "quarantine/spool", "audit");
+    let policy = std::fs::read_to_string(site.policy()).unwrap();
+    let with_mover = "allow.move = ['user:mover']\nproperties.clear";
+    std::fs::write(site.policy(), policy.replace("properties.clear", with_mover)).unwrap();
+    let manager = released_manager(&site);
+    assert_eq!(manager.depth(QUARANTINE), 1);
+    let client = manager.connect("app");
+    let hobj = open(&client, "PAY.IN", "amount > 0").unwrap();
+    assert_eq!(manager.depth(QUARANTINE), 2, "opening the queue drains the spool");
+    (0..2).for_each(|_| crate::failed_deliveries::retry(&manager, QUARANTINE).unwrap());
+    assert_eq!(drain(&client, hobj), ["was quarantined", "was spooled"]);
+}
+
+#[test]
+fn version_1_opens_whole() {
+    let site = released_site();
     let verified = site.run(&["audit", "verify", "--checkpoints", "checkpoints"]).ok();
     assert!(
         verified.contains("PASS") && site.records(&["--action", "put"]).len() == 8,
@@ -29,13 +67,7 @@ fn version_1_opens_whole() {
             && read("out/000001.json").contains("\"account\": \"A-1\"")
     );
 
-    // Its stanza names the place where it was made.
-    let mut config: Config = serde_json::from_str(&read("sandbox/qm.json")).unwrap();
-    config.exit = Some(site.stanza());
-    std::fs::write(site.dir().join("sandbox/qm.json"), serde_json::to_vec(&config).unwrap())
-        .unwrap();
-    let dir = site.dir().join("sandbox");
-    let manager = Manager { sandbox: QueueManager::open(&dir).unwrap(), dir };
+    let manager = released_manager(&site);
     let client = manager.connect("app");
     let got = |queue, selector| drain(&client, open(&client, queue, selector).unwrap());
     assert_eq!(got("PAY.IN", "account = 'A-2' AND region = 'EU'"), ["PAY.IN 2"]);

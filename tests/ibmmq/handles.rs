@@ -8,7 +8,7 @@ use mqseal_mqi::{Hobj, Target};
 use mqseal_property::Value;
 use mqseal_sandbox::{Client, Login, Queue, QueueKind, face};
 use mqseal_tests::Site;
-use mqseal_tests::ibmmq::{Manager, gmo, open, text_md};
+use mqseal_tests::ibmmq::{Manager, drain, gmo, open, settle, text_md};
 
 use crate::{NOT_AUTHORIZED, SECURITY_ERROR, amount, rule};
 
@@ -65,7 +65,8 @@ fn converse(manager: &Manager, queue: &str) -> Vec<String> {
     put_without_md(&client, queue, MQPMO { NewMsgHandle: sent, ..defaults::PMO }, b"SECRET?");
 
     let hobj = open(&client, queue, "").unwrap();
-    let with_handle = |options| MQGMO { MsgHandle: got, ..gmo(options) };
+    let with_handle =
+        |options| MQGMO { MsgHandle: got, MatchOptions: mq::MQMO_NONE, ..gmo(options) };
     let forced = with_handle(mq::MQGMO_PROPERTIES_FORCE_MQRFH2);
     assert_eq!(get_without_md(&client, hobj, forced), Err(mq::MQRC_MD_ERROR));
     assert_eq!(get_without_md(&client, hobj, with_handle(0)).unwrap(), "SECRET?");
@@ -102,6 +103,60 @@ fn programs_that_give_no_mqmd_see_no_difference() {
         assert_eq!(sealed, converse(&manager, "PLAIN"));
         assert!(manager.holds("SECRET?"));
     }
+}
+
+#[test]
+fn a_get_with_no_mqmd_matches_the_ids_in_its_handle() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager("QM", &["PAY.Q", "PLAIN"]);
+    let client = manager.connect("app");
+    for queue in ["PAY.Q", "PLAIN"] {
+        for (id, text) in [(1, "for one"), (2, "for two")] {
+            let md = MQMD { CorrelId: [id; 24], ..text_md() };
+            client.send(Target::queue(queue), md, &[], text.as_bytes()).unwrap();
+        }
+        let (hobj, hmsg) = (open(&client, queue, "").unwrap(), client.create_handle().unwrap());
+        let wanted = MqProperty::new("Root.MQMD.CorrelId", Value::Bytes(vec![2; 24]));
+        client.set_property(hmsg, &wanted).unwrap();
+        let by_id = MQGMO { MsgHandle: hmsg, MatchOptions: mq::MQMO_MATCH_CORREL_ID, ..gmo(0) };
+        assert_eq!(get_without_md(&client, hobj, by_id).unwrap(), "for two");
+    }
+}
+
+#[test]
+fn a_consumer_gets_properties_after_deleting_the_handle_that_it_registered() {
+    let site = Site::new(&rule(""));
+    let manager = site.manager("QM", &["PAY.Q", "PLAIN"]);
+    let client = manager.connect("app");
+    for queue in ["PAY.Q", "PLAIN"] {
+        manager.put_with("app", Target::queue(queue), &amount(1), "text").unwrap();
+        let (hobj, hmsg) = (open(&client, queue, "").unwrap(), client.create_handle().unwrap());
+        let (tell, heard) = std::sync::mpsc::channel();
+        let consumer = move |cbc: &mq::MQCBC, message: Option<(MQMD, MQGMO, &[u8])>| {
+            tell.send((cbc.Reason, message.unwrap().1.MsgHandle)).unwrap();
+        };
+        let asked = MQGMO { MsgHandle: hmsg, ..gmo(0) };
+        face::consume(*client, hobj, defaults::MD, asked, -1, Box::new(consumer)).unwrap();
+        client.delete_handle(hmsg).unwrap();
+        while face::dispatch(*client) {}
+        let (reason, given) = heard.try_recv().unwrap();
+        assert_eq!((reason, client.properties(given)), (0, Ok(amount(1).to_vec())), "{queue}");
+    }
+}
+
+#[test]
+fn a_reader_keeps_its_queue_when_its_alias_moves_before_the_rule_comes() {
+    let site = Site::new("");
+    let manager = site.manager("QM", &["PAY.Q", "PAY.OTHER"]);
+    let point = |to: &str| manager.define(Queue::of("ALIAS", QueueKind::Alias(to.into())));
+    point("PAY.Q");
+    let client = manager.connect("app");
+    let hobj = open(&client, "ALIAS", "").unwrap();
+    point("PAY.OTHER");
+    site.set_rules(&rule(""));
+    settle();
+    manager.put("app", "PAY.Q", "SECRET").unwrap();
+    assert_eq!(drain(&client, hobj), ["SECRET"]);
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! Envelopes that the queue manager has cut into segments.
 
-use libmqm_sys::{self as mq, MQMD, MQPMO};
+use libmqm_sys::{self as mq, MQGMO, MQMD, MQPMO};
 use mqseal_mqformat::defaults;
 use mqseal_mqi::Target;
-use mqseal_sandbox::{Client, Queue};
+use mqseal_sandbox::{Client, Queue, face};
 use mqseal_tests::Site;
-use mqseal_tests::ibmmq::{Manager, body, drain, gmo, next, open, text_md};
+use mqseal_tests::ibmmq::{Manager, body, drain, gmo, open, settle, text_md};
 
 use crate::callbacks::{listen_with, run};
 use crate::{NO_MESSAGE, QUARANTINE, SECURITY_ERROR, amount, rule};
@@ -81,24 +81,36 @@ fn damaged_segments_are_quarantined_once_beside_a_unit_of_work() {
 
 #[test]
 fn a_message_that_lacks_a_segment_waits_and_holds_up_no_other() {
-    let site = Site::new(&rule(""));
-    let manager = small_queue(&site);
-    let (client, bypass) = (manager.connect("app"), manager.bypass());
-    let long = send_long(&client);
-    let mut second = gmo(mq::MQGMO_SYNCPOINT);
-    second.MatchOptions = mq::MQMO_MATCH_OFFSET;
-    bypass
-        .receive(open(&bypass, "PAY.Q", "").unwrap(), MQMD { Offset: 2048, ..defaults::MD }, second)
-        .unwrap();
-    manager.put("app", "PAY.Q", "behind").unwrap();
-    let hobj = open(&client, "PAY.Q", "").unwrap();
-    assert_eq!(drain(&client, hobj), ["behind"]);
-    bypass.back_out().unwrap();
-    assert_eq!(next(&client, hobj).unwrap(), long);
+    for (settings, listens) in
+        ["", "plaintext = 'allow'"].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let site = Site::new(&rule(settings));
+        let manager = small_queue(&site);
+        let (client, bypass) = (manager.connect("app"), manager.bypass());
+        let long = send_long(&client);
+        let second = MQGMO { MatchOptions: mq::MQMO_MATCH_OFFSET, ..gmo(mq::MQGMO_SYNCPOINT) };
+        let held = open(&bypass, "PAY.Q", "").unwrap();
+        bypass.receive(held, MQMD { Offset: 2048, ..defaults::MD }, second).unwrap();
+        manager.put("app", "PAY.Q", "behind").unwrap();
+        let hobj = open(&client, "PAY.Q", "").unwrap();
+        let heard = listens.then(|| listen_with(&client, hobj, 0, -1).unwrap());
+        let read = || match &heard {
+            // MQ goes on offering the first segment, so there is no end to wait for.
+            Some(heard) => (0..3)
+                .filter(|_| face::dispatch(*client))
+                .flat_map(|_| heard.try_iter())
+                .map(Result::unwrap)
+                .collect(),
+            None => drain(&client, hobj),
+        };
+        assert_eq!(read(), ["behind"], "{settings} {listens}");
+        bypass.back_out().unwrap();
+        assert_eq!((read(), manager.depth(QUARANTINE)), (vec![long], 0), "{settings} {listens}");
+    }
 }
 
 #[test]
-fn an_applications_own_segments_pass_one_by_one_until_the_rule_seals() {
+fn an_applications_own_segments_pass_one_by_one_while_plaintext_is_allowed() {
     let site = Site::new(&rule("seal = false"));
     let manager = site.manager("QM", &["PAY.Q"]);
     let client = manager.connect("app");
@@ -113,5 +125,7 @@ fn an_applications_own_segments_pass_one_by_one_until_the_rule_seals() {
     }
     let whole = mq::MQGMO_BROWSE_FIRST | mq::MQGMO_COMPLETE_MSG;
     assert_eq!(client.receive_from(Target::queue("PAY.Q"), whole).map(body).unwrap(), "onetwo");
+    site.set_rules(&rule("plaintext = 'allow'"));
+    settle();
     assert_eq!(drain(&client, open(&client, "PAY.Q", "").unwrap()), ["one", "two"]);
 }

@@ -45,6 +45,9 @@ fn an_uncovered_queue_of_copies_is_as_ever_to_others() {
     let manager = streaming(&site, "PAY.Q", "COPIES");
     manager.put("shop", "PAY.Q", "SECRET").unwrap();
     manager.put("stranger", "COPIES", "direct").unwrap();
+    manager.put_with("stranger", Target::queue("COPIES"), &amount(1), "selected").unwrap();
+    let stranger = manager.connect("stranger");
+    assert_eq!(drain(&stranger, open(&stranger, "COPIES", "amount = 1").unwrap()), ["selected"]);
     let archived = manager.connect("stranger").receive_from(Target::queue("COPIES"), 0).unwrap();
     assert!(archived.data.starts_with(&MAGIC));
     assert_eq!(manager.get("app", "COPIES").unwrap(), "direct");
@@ -57,7 +60,9 @@ fn streaming_plaintext_into_a_covered_queue_is_reported_once() {
     (0..3).for_each(|_| manager.put("shop", "PLAIN", "CONTROL").unwrap());
     let records = site.records(&["--outcome", "failed"]);
     assert!(records.len() == 1 && records[0]["destination"] == "PAY.COPIES", "{records:?}");
-    assert!(site.log().contains("\"PLAIN\" streams to it unsealed: cover that queue too"));
+    assert!(
+        site.log().contains("puts to \"PLAIN\" succeed, and MQ copies each to this queue unsealed")
+    );
     assert_eq!(manager.get("app", "PLAIN").unwrap(), "CONTROL");
     assert_eq!(
         (manager.get("app", "PAY.COPIES"), manager.depth(QUARANTINE)),

@@ -45,7 +45,7 @@ fn options_are_checked_on_every_verb() {
         let options = gmo(clash | mq::MQGMO_COMPLETE_MSG);
         assert_eq!(get(&client, hobj, defaults::MD, options), (2, 2046));
         let consumer = Box::new(|_: &_, _: Option<(_, _, &[u8])>| ());
-        assert_eq!(face::consume(*client, hobj, (defaults::MD, options, -1), consumer), Err(2046));
+        assert_eq!(face::consume(*client, hobj, defaults::MD, options, -1, consumer), Err(2046));
     }
     assert_eq!(
         client.open(&mut Target::queue("Q"), mq::MQOO_INPUT_SHARED | mq::MQOO_CO_OP),
@@ -119,7 +119,7 @@ fn a_started_connection_is_only_its_callbacks_which_may_not_disconnect() {
         unsafe { face::MQDISC(&mut hconn, &mut code, &mut reason) };
         tell.send((mqi.commit(), reason)).unwrap();
     });
-    face::consume(mqi, hobj, (defaults::MD, gmo(0), -1), consumer).unwrap();
+    face::consume(mqi, hobj, defaults::MD, gmo(0), -1, consumer).unwrap();
     send(&client, text_md(), 1, 0);
     let [mut code, mut reason] = [0; 2];
     // SAFETY: every pointer is to a local.

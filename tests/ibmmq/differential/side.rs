@@ -174,8 +174,8 @@ impl Program {
             };
             *tell.lock().unwrap() = Some(found);
         };
-        let asked = (get.md, self.options(get), get.room);
-        if let Err(reason) = face::consume(client, hobj, asked, Box::new(consumer)) {
+        let (md, gmo, limit) = (get.md, self.options(get), get.room);
+        if let Err(reason) = face::consume(client, hobj, md, gmo, limit, Box::new(consumer)) {
             return outcome(Status::failed(reason));
         }
         while seen.lock().unwrap().is_none() && face::dispatch(client) {}

@@ -1,7 +1,7 @@
 //! The methods of `mqseal.activemq.Native`.
 //!
 //! The JVM passes a valid `env`, and arrays that are null or live for the call. A `host` is a
-//! value that `load` returned.
+//! value that `start` returned.
 
 use std::cell::RefCell;
 use std::ffi::CString;
@@ -13,16 +13,16 @@ use jni_sys::{JNIEnv, jbyteArray, jclass, jint, jlong};
 use mqseal_envelope::Header;
 use mqseal_interceptor::Interceptor;
 
-use crate::request::Request;
-use crate::{Op, Reply, failed, perform};
+use crate::host::Host;
+use crate::protocol::{self, Field, Op, Reply, Request};
 
 /// The most that a thread keeps of each buffer between calls. A broker has a thread for each
 /// connection.
 const KEPT: usize = 256 << 10;
 
 thread_local! {
-    /// For the call, its texts, the properties, the content and the reply.
-    static BUFFERS: RefCell<[Vec<u8>; 5]> = const { RefCell::new([const { Vec::new() }; 5]) };
+    /// For the fields, the properties, the content and the reply.
+    static BUFFERS: RefCell<[Vec<u8>; 4]> = const { RefCell::new([const { Vec::new() }; 4]) };
 }
 
 /// A part of a Java array.
@@ -68,22 +68,30 @@ impl Part {
 
 /// Reads the policy, or throws IllegalStateException with the cause.
 #[unsafe(no_mangle)]
-unsafe extern "system" fn Java_mqseal_activemq_Native_load(
+unsafe extern "system" fn Java_mqseal_activemq_Native_start(
     env: *mut JNIEnv,
     _: jclass,
     path: jbyteArray,
+    names: jbyteArray,
 ) -> jlong {
     let load = || {
-        let mut buffer = Vec::new();
+        let [first, second] = &mut [Vec::new(), Vec::new()];
         // SAFETY: by the contract above.
-        let path =
-            unsafe { Part::whole(env, path).read(&mut buffer, usize::MAX) }.unwrap_or_default();
+        let read = |array, buffer| unsafe { Part::whole(env, array).read(buffer, usize::MAX) };
+        let (path, names) = (read(path, first).unwrap_or_default(), read(names, second));
+        if !names.is_some_and(protocol::agrees_with) {
+            return Err(
+                "the jar and the library are from different releases: copy both again".into()
+            );
+        }
         Interceptor::load(Path::new(std::ffi::OsStr::from_bytes(path)), "activemq")
             .map_err(|it| it.to_string())
     };
     match catch_unwind(AssertUnwindSafe(load)).unwrap_or_else(|_| Err("an internal error".into())) {
         // Never freed, since any of the broker's threads may still be in a call when it stops.
-        Ok(interceptor) => Box::into_raw(Box::new(interceptor)).expose_provenance() as jlong,
+        Ok(interceptor) => {
+            Box::into_raw(Box::new(Host::new(interceptor))).expose_provenance() as jlong
+        }
         Err(cause) => {
             // The JVM takes modified UTF-8, which agrees with UTF-8 on these characters.
             let cause = cause.replace(|c| !('\u{1}'..='\u{ffff}').contains(&c), "?");
@@ -109,8 +117,8 @@ unsafe extern "system" fn Java_mqseal_activemq_Native_generation(
     host: jlong,
 ) -> jlong {
     // SAFETY: by the contract above.
-    let interceptor = unsafe { interceptor(host) };
-    catch_unwind(AssertUnwindSafe(|| interceptor.snapshot().generation() as jlong)).unwrap_or(0)
+    let host = unsafe { started(host) };
+    catch_unwind(AssertUnwindSafe(|| host.refresh() as jlong)).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
@@ -120,8 +128,8 @@ unsafe extern "system" fn Java_mqseal_activemq_Native_closeTrail(
     host: jlong,
 ) {
     // SAFETY: by the contract above.
-    let interceptor = unsafe { interceptor(host) };
-    let _ = catch_unwind(AssertUnwindSafe(|| interceptor.close_trail()));
+    let host = unsafe { started(host) };
+    let _ = catch_unwind(AssertUnwindSafe(|| host.interceptor.close_trail()));
 }
 
 /// Performs an operation. Null means that the JVM has an exception to throw, or that it failed.
@@ -130,8 +138,8 @@ unsafe extern "system" fn Java_mqseal_activemq_Native_call(
     env: *mut JNIEnv,
     _: jclass,
     host: jlong,
+    session: jlong,
     op: jint,
-    call: jbyteArray,
     fields: jbyteArray,
     properties: jbyteArray,
     properties_offset: jint,
@@ -143,30 +151,22 @@ unsafe extern "system" fn Java_mqseal_activemq_Native_call(
     let properties = Part(env, properties, properties_offset, properties_length);
     let content = Part(env, content, content_offset, content_length);
     // SAFETY: by the contract above; the new array has the length of what is copied into it.
-    let run = |buffers: &mut [Vec<u8>; 5]| unsafe {
-        let (op, [a, b, c, d, buffer]) = (Op::of(op)?, buffers);
-        let call = Part::whole(env, call).read(a, usize::MAX)?;
-        let fields = Part::whole(env, fields).read(b, usize::MAX)?;
-        // A peek reads only the head, so the body is not copied.
-        let wanted = match op {
-            Op::Peek => {
-                let header = Header::parse(content.read(d, Header::LEN)?);
-                header.map_or(Header::LEN, |header| header.envelope_len() - header.body_len)
-            }
-            _ => usize::MAX,
-        };
-        let request = Request::parse(
-            call,
-            fields,
-            properties.read(c, usize::MAX)?,
-            content.read(d, wanted)?,
-        )?;
-        let (snapshot, mut reply) = (interceptor(host).snapshot(), Reply { buffer, length: 0 });
-        let result =
-            catch_unwind(AssertUnwindSafe(|| perform(&snapshot, op, &request, &mut reply)));
-        reply.finish(result.unwrap_or_else(|_| Err(failed("an internal error"))));
-
-        reply.push(&snapshot.generation().to_be_bytes());
+    let run = |buffers: &mut [Vec<u8>; 4]| unsafe {
+        let (op, [a, b, c, buffer]) = (*Op::ALL.get(usize::try_from(op).ok()?)?, buffers);
+        let request =
+            Request { fields: Part::whole(env, fields).read(a, usize::MAX)?, ..Request::default() };
+        // A selector that reads only the head spares copying the body.
+        let wanted =
+            match matches!(op, Op::Peek | Op::PeekForBroker) && !request.has(Field::NeedsBody) {
+                true => {
+                    let header = Header::parse(content.read(c, Header::LEN)?);
+                    header.map_or(Header::LEN, |header| header.envelope_len() - header.body_len)
+                }
+                false => usize::MAX,
+            };
+        let (properties, content) = (properties.read(b, usize::MAX)?, content.read(c, wanted)?);
+        let mut reply = Reply { buffer, length: 0 };
+        started(host).answer(session, op, &Request { properties, content, ..request }, &mut reply);
         let length = jint::try_from(reply.length).ok()?;
         let array =
             Some(((**env).v1_1.NewByteArray)(env, length)).filter(|array| !array.is_null())?;
@@ -186,7 +186,7 @@ unsafe extern "system" fn Java_mqseal_activemq_Native_call(
     catch_unwind(AssertUnwindSafe(with_buffers)).ok().flatten().unwrap_or(std::ptr::null_mut())
 }
 
-unsafe fn interceptor(host: jlong) -> &'static Interceptor {
-    // SAFETY: `load` leaked it.
+unsafe fn started(host: jlong) -> &'static Host {
+    // SAFETY: `start` leaked it.
     unsafe { &*std::ptr::with_exposed_provenance(host as usize) }
 }

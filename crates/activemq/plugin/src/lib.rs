@@ -1,135 +1,61 @@
 //! The native side of the ActiveMQ plugin, whose Java side is under `ffi/activemq`.
 //!
-//! Java makes one kind of call: an operation, a few byte arrays in, and one out, which ends in a
-//! [`Status`] and the snapshot's generation. `Core.java` writes and reads the same layouts.
+//! Java makes one kind of call: an operation on a session, with a request in and a reply out.
 
 #![deny(unsafe_code)]
 
-mod admin;
+mod get;
+mod host;
 #[allow(unsafe_code, reason = "the JVM calls it with raw pointers")]
 mod jni;
 mod properties;
+mod protocol;
 mod put;
-mod read;
-mod request;
+mod quarantine;
+mod subscribe;
 
-use mqseal_interceptor::{Refusal, RefusalKind, Snapshot};
+use mqseal_interceptor::{Refusal, RefusalKind, Session};
 
-use request::Request;
-
-/// How an operation ended. From `NotAllowed` on, the bytes before it are the cause.
-#[derive(Clone, Copy)]
-enum Status {
-    /// The message stays as it is.
-    Unchanged,
-    /// The bytes before it are the result.
-    Done,
-    /// The message is outside the reader's boundary.
-    Hidden,
-    NotAllowed,
-    /// It may work later.
-    Keep,
-    /// The cause follows the quarantine queue's name and a NUL.
-    Quarantine,
-    Failed,
-}
-
-/// What Java asks for. The numbers are the ordinals of `Core.Op`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Op {
-    Put,
-    /// Open the head, and record nothing.
-    Peek,
-    /// Open all of it, and record nothing.
-    PeekWhole,
-    Deliver,
-    Cover,
-    Authorize,
-    Subscribe,
-    CheckReply,
-    Report,
-    SealSelector,
-    OpenSelector,
-    Spool,
-    NextSpooled,
-    Unspool,
-}
-
-impl Op {
-    fn of(number: i32) -> Option<Self> {
-        use Op::*;
-        let all = [
-            Put,
-            Peek,
-            PeekWhole,
-            Deliver,
-            Cover,
-            Authorize,
-            Subscribe,
-            CheckReply,
-            Report,
-            SealSelector,
-            OpenSelector,
-            Spool,
-            NextSpooled,
-            Unspool,
-        ];
-        all.get(usize::try_from(number).ok()?).copied()
-    }
-}
+use protocol::{Field, Op, Reply, Request, Status};
 
 fn perform(
-    snapshot: &Snapshot,
+    session: &Session,
     op: Op,
     request: &Request<'_>,
-    out: &mut Reply<'_>,
+    reply: &mut Reply<'_>,
 ) -> Result<Status, Refusal> {
+    let selector = || request.or_empty(Field::Selector);
     match op {
-        Op::Put => put::put(snapshot, request, out),
-        Op::Peek | Op::PeekWhole | Op::Deliver => read::read(snapshot, op, request, out),
-        _ => admin::perform(snapshot, op, request, out),
-    }
-}
-
-/// A result being written at the start of a buffer that is reused, and so never cleared.
-struct Reply<'a> {
-    buffer: &'a mut Vec<u8>,
-    length: usize,
-}
-
-impl Reply<'_> {
-    /// The next `count` bytes, to be filled.
-    fn grow(&mut self, count: usize) -> &mut [u8] {
-        let start = self.length;
-        self.length += count;
-        if self.buffer.len() < self.length {
-            self.buffer.resize(self.length, 0);
+        Op::Put => return put::put(session, request, reply),
+        Op::Peek | Op::Deliver => return Ok(get::get(session, op, request, reply)),
+        Op::PeekForBroker => get::peek_for_broker(session, request, reply)?,
+        Op::Subscribe => return subscribe::subscribe(session, request, reply),
+        Op::Quarantine => return quarantine::prepare(session, request, reply),
+        Op::Quarantined => quarantine::report(session, request)?,
+        Op::Spool => quarantine::spool(session, request)?,
+        Op::NextSpooled => quarantine::next_spooled(session, request, reply),
+        Op::Unspool => quarantine::unspool(session, request)?,
+        Op::PutFailed => put::failed(session, request),
+        Op::Authorize => session.authorize()?,
+        Op::Refuse => drop(session.refuse_get(get::withheld(session, request))),
+        Op::AddTemporary => session.add_temporary(request.has(Field::IsBridge)),
+        Op::RemoveTemporary => session.remove_temporary(),
+        Op::AwaitsSealedReplies if !session.awaits_sealed_replies() => {
+            return Ok(Status::Unchanged);
         }
-        &mut self.buffer[start..self.length]
+        Op::AwaitsSealedReplies | Op::Open | Op::Close => {}
+        Op::SealSelector => {
+            reply.add(Field::Selector, session.snapshot().keys()?.seal_selector(selector()))
+        }
+        Op::OpenSelector => {
+            let opened = session.snapshot().keys()?.open_selector(selector());
+            reply.add(
+                Field::Selector,
+                opened.ok_or_else(|| failed("a selector was sealed under another keyring"))?,
+            );
+        }
     }
-
-    fn push(&mut self, bytes: &[u8]) {
-        self.grow(bytes.len()).copy_from_slice(bytes);
-    }
-
-    /// A length and the bytes, or -1.
-    fn push_field(&mut self, bytes: Option<&[u8]>) {
-        self.push(&bytes.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
-        self.push(bytes.unwrap_or_default());
-    }
-
-    fn finish(&mut self, result: Result<Status, Refusal>) {
-        let status = result.unwrap_or_else(|refusal| {
-            self.length = 0;
-            self.push(refusal.cause.as_bytes());
-            match refusal.kind {
-                RefusalKind::NotAllowed => Status::NotAllowed,
-                RefusalKind::Keys | RefusalKind::Audit => Status::Keep,
-                _ => Status::Failed,
-            }
-        });
-        self.push(&[status as u8]);
-    }
+    Ok(Status::Done)
 }
 
 fn failed(cause: impl std::fmt::Display) -> Refusal {

@@ -1,14 +1,22 @@
 //! Which of a message's properties the broker sees.
 
-use mqseal_interceptor::Reads;
+use mqseal_interceptor::{RECORD_PROPERTIES, Reads};
 use mqseal_openwire::Entry;
 use mqseal_policy::Rule;
+use mqseal_property::{Property, Value};
+
+use crate::protocol::{Field, Request};
 
 pub(crate) const CORRELATION_ID: &str = "JMSCorrelationID";
 pub(crate) const TYPE: &str = "JMSType";
 
-/// Why a message is in quarantine. `Quarantine.java` sets it.
-const CAUSE: &[u8] = b"mqsealCause";
+/// The two JMS headers that are sealed with the properties, under the names that selectors use.
+pub(crate) fn headers<'a>(request: &'a Request<'_>) -> impl Iterator<Item = Property> + 'a {
+    let named = [(CORRELATION_ID, Field::CorrelationId), (TYPE, Field::JmsType)].into_iter();
+    named.filter_map(|(name, field)| {
+        Some(Property::new(name, Value::Text(request.text(field)?.into())))
+    })
+}
 
 /// What a name in a selector reads on ActiveMQ.
 pub(crate) fn naming(name: &str) -> Reads<'_> {
@@ -51,19 +59,20 @@ pub(crate) fn stays_clear(rule: &Rule, name: &[u8]) -> bool {
     routes(name) || rule.clear.iter().any(|clear| clear.as_bytes() == name)
 }
 
-/// What a reader gets: the sealed properties, and what the broker has made of the carrier's.
+/// What a reader gets: the sealed properties, and what the broker has made of the stored ones.
 pub(crate) fn overlay<'a>(
     mut sealed: Vec<Entry<'a>>,
-    mut carried: Vec<Entry<'a>>,
+    mut stored: Vec<Entry<'a>>,
 ) -> Vec<Entry<'a>> {
     let has = |all: &[Entry<'_>], name| all.iter().any(|entry| entry.name == name);
     sealed
-        .retain(|entry| !(routes(entry.name) || is_added(entry.name) && has(&carried, entry.name)));
-    let names: std::collections::HashSet<_> = match carried.is_empty() {
+        .retain(|entry| !(routes(entry.name) || is_added(entry.name) && has(&stored, entry.name)));
+    let names: std::collections::HashSet<_> = match stored.is_empty() {
         true => return sealed,
         false => sealed.iter().map(|entry| entry.name).collect(),
     };
-    carried.retain(|entry| entry.name != CAUSE && !names.contains(entry.name));
-    sealed.extend(carried);
+    let is_record = |name| RECORD_PROPERTIES.iter().any(|it| it.as_bytes() == name);
+    stored.retain(|entry| !is_record(entry.name) && !names.contains(entry.name));
+    sealed.extend(stored);
     sealed
 }

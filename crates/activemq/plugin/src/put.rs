@@ -1,83 +1,89 @@
-//! A send. Its texts are the message's type, correlation id and JMSType, and the owner of a
-//! temporary destination.
-//!
-//! The reply is the envelope, the carrier's properties, the envelope's length, and a byte that
-//! says what else the carrier keeps: 1 the correlation id, 2 JMSType, 4 all of the properties.
+//! A message that is sent, as a session sees it.
 
-use mqseal_envelope::{Dialect, Head, MAGIC};
-use mqseal_interceptor::{Call, Receipt, Refusal, Snapshot};
+use std::convert::Infallible;
+
+use mqseal_envelope::{Dialect, Head};
+use mqseal_interceptor::{Destination, Failure, Outgoing, Refusal, Route, Sealer, Session};
 use mqseal_openwire::{entries, write_entries};
-use mqseal_policy::Rule;
-use mqseal_property::{Property, Value};
 
-use crate::properties::{CORRELATION_ID, TYPE, stays_clear};
-use crate::request::{KEY_ONLY, Request, TEMPORARY};
-use crate::{Reply, Status, failed};
+use crate::properties::{CORRELATION_ID, TYPE, headers, stays_clear};
+use crate::protocol::{Field, Reply, Request, Status};
 
-pub(crate) fn put(
-    snapshot: &Snapshot,
-    request: &Request<'_>,
-    out: &mut Reply<'_>,
-) -> Result<Status, Refusal> {
-    let call = request.call(request.rule(snapshot));
-    let Some(rule) = call.rule else { return Ok(Status::Unchanged) };
-    let mut admitted = || {
-        if !request.has(KEY_ONLY) {
-            snapshot.permits(&call)?;
-        }
-        let (status, receipt) = prepare(snapshot, &call, rule, request, out)?;
-        snapshot.record(&call, &receipt).map(|()| status)
-    };
-    admitted().map_err(|refusal| snapshot.refuse(&call, refusal))
+/// Its stored form is written to the reply: the envelope, and what stays readable beside it.
+pub(crate) struct Sending<'a, 'b> {
+    request: &'a Request<'a>,
+    reply: &'a mut Reply<'b>,
+    reply_to: Option<Destination>,
 }
 
-fn prepare(
-    snapshot: &Snapshot,
-    call: &Call<'_>,
-    rule: &Rule,
+pub(crate) fn put(
+    session: &Session,
     request: &Request<'_>,
-    out: &mut Reply<'_>,
-) -> Result<(Status, Receipt), Refusal> {
-    let looks_sealed = request.stored().starts_with(&MAGIC);
-    if looks_sealed && call.by_mover() {
-        return Ok((Status::Unchanged, snapshot.pass(request.content)?));
-    } else if !rule.seal && !looks_sealed {
-        snapshot.ready()?;
-        return Ok((Status::Unchanged, Receipt { note: "not sealed", ..Receipt::default() }));
+    reply: &mut Reply<'_>,
+) -> Result<Status, Refusal> {
+    let sources: Vec<_> = request.destinations(Field::Source).collect();
+    let routes: Vec<_> = sources.iter().map(Route::Forwarded).collect();
+    let put = session.put(&mut Sending::new(request, reply), &routes)?;
+    let Some(put) = put.filter(|put| put.stored.is_some()) else { return Ok(Status::Unchanged) };
+    reply.add(Field::Rule, session.rule_of(&put.ticket));
+    Ok(Status::Done)
+}
+
+/// Records that the broker did not store the envelope that is the request's content.
+pub(crate) fn failed(session: &Session, request: &Request<'_>) {
+    let sources: Vec<_> = request.destinations(Field::Source).collect();
+    let routes: Vec<_> = sources.iter().map(Route::Forwarded).collect();
+    session
+        .put_failed(&session.ticket_of(request.content, &routes), request.or_empty(Field::Failure));
+}
+
+impl<'a, 'b> Sending<'a, 'b> {
+    pub fn new(request: &'a Request<'a>, reply: &'a mut Reply<'b>) -> Self {
+        Self { request, reply, reply_to: request.destinations(Field::ReplyTo).next() }
     }
-    let format = request
-        .field(0)
-        .ok_or_else(|| failed("a blob message cannot be sealed: send its bytes"))?;
-    let whole = rule.encrypt_rfh2_header;
-    let headers = [(CORRELATION_ID, request.field(1)), (TYPE, request.field(2))];
-    let named = headers
-        .iter()
-        .filter(|_| whole)
-        .filter_map(|&(name, text)| Some(Property::new(name, Value::Text(text?.into()))));
-    let head = Head {
-        dialect: Dialect::ActiveMq,
-        format: format.as_bytes(),
-        headers: if whole { request.properties } else { &[] },
-        properties: named.collect(),
-        reply_to: if request.has(TEMPORARY) { call.destination } else { "" },
-        reply_owner: request.field(3).unwrap_or_default(),
-        ..Head::default()
-    };
-    let sealed = snapshot.seal(rule, call.caller, head, request.content, (out.buffer, 0))?;
-    out.length = sealed.end;
-    let mut kept = 7;
-    if whole {
-        let mut clear = entries(request.properties)
-            .ok_or_else(|| failed("the message's properties are malformed"))?;
-        clear.retain(|entry| stays_clear(rule, entry.name));
-        let mut map = Vec::new();
-        write_entries(&clear, &mut map);
-        out.push(&map);
-        let [correlation, kind] =
-            headers.map(|(name, _)| u8::from(stays_clear(rule, name.as_bytes())));
-        kept = correlation | kind << 1;
+}
+
+impl Outgoing for Sending<'_, '_> {
+    type Stored = ();
+    type Error = Infallible;
+
+    fn body(&self) -> &[u8] {
+        self.request.body()
     }
-    out.push(&(sealed.end as i32).to_be_bytes());
-    out.push(&[kept]);
-    Ok((Status::Done, sealed.receipt))
+
+    fn reply_to(&self) -> Option<&Destination> {
+        self.reply_to.as_ref()
+    }
+
+    fn seal(&mut self, sealer: &mut Sealer<'_>) -> Result<(), Failure<Infallible>> {
+        let (Self { request, reply, .. }, rule) = (self, sealer.rule());
+        let format = request.text(Field::Format);
+        let format = format
+            .ok_or_else(|| crate::failed("a blob message cannot be sealed: send its bytes"))?;
+        let whole = rule.encrypt_rfh2_header;
+        let head = Head {
+            dialect: Dialect::ActiveMq,
+            format: format.as_bytes(),
+            headers: if whole { request.properties } else { &[] },
+            properties: headers(request).filter(|_| whole).collect(),
+            ..Head::default()
+        };
+        sealer.seal(head, request.content, *reply)?;
+        reply.flag(Field::KeepsProperties, !whole);
+        reply.flag(
+            Field::KeepsCorrelationId,
+            !whole || stays_clear(rule, CORRELATION_ID.as_bytes()),
+        );
+        reply.flag(Field::KeepsJmsType, !whole || stays_clear(rule, TYPE.as_bytes()));
+        if whole {
+            let clear = entries(request.properties);
+            let mut clear =
+                clear.ok_or_else(|| crate::failed("the message's properties are malformed"))?;
+            clear.retain(|entry| stays_clear(rule, entry.name));
+            let mut map = Vec::new();
+            write_entries(&clear, &mut map);
+            reply.add(Field::Properties, map);
+        }
+        Ok(())
+    }
 }

@@ -28,6 +28,10 @@ pub const MQSEAL_UNSEALABLE: i32 = 8;
 pub const MQSEAL_BAD_SELECTOR: i32 = 9;
 /// A fault in mqseal. Nothing was released.
 pub const MQSEAL_INTERNAL: i32 = 10;
+/// The buffer is too small, and its `needed` is set. Nothing was recorded, so call again.
+pub const MQSEAL_TOO_SMALL: i32 = 11;
+/// The message does not match the selector. Leave it for others.
+pub const MQSEAL_NO_MATCH: i32 = 12;
 
 thread_local! {
     static LAST: RefCell<CString> = RefCell::default();
@@ -77,5 +81,14 @@ impl From<Refusal> for Failure {
             RefusalKind::Unsealable => MQSEAL_UNSEALABLE,
         };
         Self(status, refusal.cause)
+    }
+}
+
+impl From<mqseal_interceptor::Failure<Self>> for Failure {
+    fn from(failure: mqseal_interceptor::Failure<Self>) -> Self {
+        match failure {
+            mqseal_interceptor::Failure::Refused(refusal) => refusal.into(),
+            mqseal_interceptor::Failure::Broker(own) => own,
+        }
     }
 }

@@ -1,25 +1,66 @@
 //! The way in.
 
 use std::ffi::{CString, c_char};
+use std::sync::Arc;
 
-use ::mqseal_policy::{Rule, Verb};
-use mqseal_envelope::{Head, MAGIC};
-use mqseal_interceptor::{Call, Receipt, Refusal, Snapshot};
-use mqseal_trail::{Action, Outcome};
+use ::mqseal_policy::Verb;
+use mqseal_envelope::{Dialect, Head, Header};
+use mqseal_interceptor::{
+    self as core, Destination, Outgoing, Quarantine, Route, Sealer, Session, Ticket,
+};
 
-use crate::arguments::{Asked, Kept, Message, boxed, free, object, text};
-use crate::error::{Failure, c_text, guard};
-use crate::{mqseal_call, mqseal_message, mqseal_policy};
+use crate::arguments::{boxed, free, object, text};
+use crate::buffer::{Buffer, Payload};
+use crate::error::{Failure, guard};
+use crate::message::{Kept, Message};
+use crate::session::resolve;
+use crate::types::*;
+use crate::{mqseal_policy, mqseal_session};
 
 /// A message in the form in which it is to be stored.
 pub struct mqseal_sealed {
-    message: Kept,
-    quarantine: CString,
+    pub(crate) session: Arc<Session>,
+    pub(crate) message: Kept,
+    pub(crate) purpose: Purpose,
+}
+
+/// Why a message is to be stored.
+pub(crate) enum Purpose {
+    /// It has a ticket if a rule had to do with it.
+    Put(Option<Ticket>),
+    /// With its queue's name.
+    Quarantine(Quarantine, CString),
+}
+
+/// A message that may have to be sealed, and the place for its envelope.
+pub(crate) struct Sending<'a> {
+    pub message: &'a Message<'a>,
+    pub buffer: Buffer,
 }
 
 /// Authorises a put, seals its message and records it. Store what mqseal_sealed_message gives.
 ///
 /// That is the message itself if no rule seals it. On any failure, store nothing.
+///
+/// `buffer` may be NULL. If it is not, the payload to store is in `buffer` when this call sealed
+/// it, and may otherwise be the very one that you passed: keep both until it is stored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mqseal_session_put(
+    session: *const mqseal_session,
+    message: *const mqseal_message,
+    buffer: *mut mqseal_buffer,
+    sealed: *mut *mut mqseal_sealed,
+) -> i32 {
+    // SAFETY: by the header's contract.
+    guard(|| unsafe {
+        boxed(sealed, || {
+            let (session, message) = (object(session, "session")?, Message::read(message)?);
+            put(session.current(), &message, Buffer::read(buffer, message.payload)?)
+        })
+    })
+}
+
+/// The same as mqseal_session_put, with no session to keep and no buffer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mqseal_seal(
     policy: *const mqseal_policy,
@@ -29,49 +70,28 @@ pub unsafe extern "C" fn mqseal_seal(
 ) -> i32 {
     // SAFETY: by the header's contract.
     guard(|| unsafe {
-        boxed(sealed, || {
-            let (snapshot, asked) = (object(policy, "policy")?.0.snapshot(), Asked::read(call)?);
-            if asked.verb != Verb::Put {
-                return Err(Failure::argument("call.verb", "is not MQSEAL_PUT"));
-            }
-            let call = asked.call(&snapshot);
-            let message = put(&snapshot, &call, Message::read(message)?)
-                .map_err(|why| snapshot.refuse(&call, why))?;
-            Ok(mqseal_sealed { message, quarantine: CString::default() })
-        })
+        boxed(sealed, || put(resolve(policy, call)?, &Message::read(message)?, Buffer::default()))
     })
 }
 
-/// Prepares a stored message for quarantine, sealing it if it is plaintext, and records `cause`.
+/// Records how the store went. `failure` is NULL, or your broker's reason, with no content in it.
 ///
-/// Put the result on the queue that mqseal_sealed_queue names, and only then remove the original.
+/// After a put, only a failure needs reporting. After MQSEAL_FATE_QUARANTINE, report either.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mqseal_quarantine(
-    policy: *const mqseal_policy,
-    call: *const mqseal_call,
-    stored: *const mqseal_message,
-    cause: *const c_char,
-    sealed: *mut *mut mqseal_sealed,
+pub unsafe extern "C" fn mqseal_report_store(
+    sealed: *const mqseal_sealed,
+    failure: *const c_char,
 ) -> i32 {
     // SAFETY: by the header's contract.
     guard(|| unsafe {
-        boxed(sealed, || {
-            let (snapshot, asked) = (object(policy, "policy")?.0.snapshot(), Asked::read(call)?);
-            let (call, stored, cause) =
-                (asked.call(&snapshot), Message::read(stored)?, text(cause, "cause")?);
-            let rule =
-                call.rule.ok_or_else(|| Failure::argument("call.destination", "is not covered"))?;
-            let (message, receipt) = match stored.payload.starts_with(&MAGIC) {
-                true => {
-                    let receipt = Receipt::of(stored.payload, "");
-                    (unchanged(stored), receipt)
-                }
-                false => seal(&snapshot, &call, rule, stored)?,
-            };
-            let cause = format!("bound for {}: {cause}", rule.quarantine);
-            snapshot.report(&call, Action::Quarantine, Outcome::Ok, &receipt, &cause);
-            Ok(mqseal_sealed { message, quarantine: c_text(&rule.quarantine) })
-        })
+        let mqseal_sealed { session, purpose, .. } = object(sealed, "sealed")?;
+        let stored = if failure.is_null() { Ok(()) } else { Err(text(failure, "failure")?) };
+        match (purpose, stored) {
+            (Purpose::Quarantine(quarantine, _), _) => session.quarantined(quarantine, stored),
+            (Purpose::Put(Some(ticket)), Err(cause)) => session.put_failed(ticket, cause),
+            (Purpose::Put(_), _) => {}
+        }
+        Ok(())
     })
 }
 
@@ -85,11 +105,14 @@ pub unsafe extern "C" fn mqseal_sealed_message(
     guard(|| unsafe { object(sealed, "sealed")?.message.write(message) })
 }
 
-/// The quarantine queue's name, for what mqseal_quarantine gave. Otherwise it is empty.
+/// The quarantine queue's name, for a message that is bound for one. Otherwise it is empty.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mqseal_sealed_queue(sealed: *const mqseal_sealed) -> *const c_char {
     // SAFETY: by the header's contract.
-    unsafe { sealed.as_ref() }.map_or(c"".as_ptr(), |sealed| sealed.quarantine.as_ptr())
+    match unsafe { sealed.as_ref() }.map(|sealed| &sealed.purpose) {
+        Some(Purpose::Quarantine(_, queue)) => queue.as_ptr(),
+        _ => c"".as_ptr(),
+    }
 }
 
 /// NULL is ignored.
@@ -99,37 +122,68 @@ pub unsafe extern "C" fn mqseal_sealed_free(sealed: *mut mqseal_sealed) {
     unsafe { free(sealed) }
 }
 
-fn put(snapshot: &Snapshot, call: &Call<'_>, message: Message<'_>) -> Result<Kept, Refusal> {
-    let Some(rule) = call.rule else { return Ok(unchanged(message)) };
-    snapshot.permits(call).and_then(|()| snapshot.ready())?;
-    let (kept, receipt) = match message.payload.starts_with(&MAGIC) {
-        true if call.by_mover() => {
-            let receipt = snapshot.pass(message.payload)?;
-            (unchanged(message), receipt)
-        }
-        false if !rule.seal => {
-            (unchanged(message), Receipt { note: "not sealed", ..Receipt::default() })
-        }
-        _ => seal(snapshot, call, rule, message)?,
+fn put(
+    session: Arc<Session>,
+    message: &Message<'_>,
+    buffer: Buffer,
+) -> Result<mqseal_sealed, Failure> {
+    if session.call().verb != Verb::Put {
+        return Err(Failure::argument("call.verb", "is not MQSEAL_PUT"));
+    }
+    let source = &message.routing.source;
+    let route = match message.routing.route {
+        MQSEAL_DEAD_LETTER => Some(Route::Undelivered(&source.name, session.rule_for(source))),
+        MQSEAL_FORWARDED => Some(Route::Forwarded(source)),
+        _ => None,
     };
-    snapshot.record(call, &receipt).map(|()| kept)
+    let mut sending = Sending { message, buffer };
+    let put = session.put(&mut sending, route.as_slice())?;
+    let (stored, ticket) = put.map_or((None, None), |put| (put.stored, Some(put.ticket)));
+    let message = stored.unwrap_or_else(|| sending.unchanged());
+    Ok(mqseal_sealed { session, message, purpose: Purpose::Put(ticket) })
 }
 
-fn seal(
-    snapshot: &Snapshot,
-    call: &Call<'_>,
-    rule: &Rule,
-    message: Message<'_>,
-) -> Result<(Kept, Receipt), Refusal> {
-    let Message { format, mut properties, payload } = message;
-    let (whole, mut envelope) = (rule.encrypt_rfh2_header, Vec::new());
-    let hidden = if whole { &properties[..] } else { &[] };
-    let head = Head { format: format.as_bytes(), properties: hidden.into(), ..Head::default() };
-    let receipt = snapshot.seal(rule, call.caller, head, payload, (&mut envelope, 0))?.receipt;
-    properties.retain(|property| !whole || rule.clear.contains(&property.name));
-    Ok((Kept::new("", properties, envelope), receipt))
+impl Sending<'_> {
+    pub fn unchanged(&self) -> Kept {
+        self.message.kept(self.buffer.unchanged(self.message.payload))
+    }
 }
 
-pub(crate) fn unchanged(message: Message<'_>) -> Kept {
-    Kept::new(message.format, message.properties, message.payload.into())
+impl Outgoing for Sending<'_> {
+    type Stored = Kept;
+    type Error = Failure;
+
+    fn body(&self) -> &[u8] {
+        self.message.payload
+    }
+
+    fn seal(&mut self, sealer: &mut Sealer<'_>) -> Result<Kept, core::Failure<Failure>> {
+        let (Message { format, properties, payload, routing }, rule) =
+            (self.message, sealer.rule());
+        let hidden = if rule.encrypt_rfh2_header { &properties[..] } else { &[] };
+        let head = Head { format: format.as_bytes(), properties: hidden.into(), ..Head::default() };
+        let sealed = sealer.seal(head, payload, &mut self.buffer);
+        // A short buffer is no refusal, and must leave no record.
+        self.buffer.check_length().map_err(core::Failure::Broker)?;
+        sealed?;
+        let shown =
+            properties.iter().filter(|it| hidden.is_empty() || rule.clear.contains(&it.name));
+        Ok(Kept::new("", shown.cloned().collect(), self.buffer.take(), routing))
+    }
+
+    fn reply_to(&self) -> Option<&Destination> {
+        self.message.routing.reply_to()
+    }
+
+    fn unwrap(&mut self, header: &Header, head: &Head<'_>, inner: &[u8]) -> Option<Kept> {
+        // An envelope that holds no properties needs those that were sealed along with it.
+        let were_hidden = Header::parse(inner).ok()?.clear_properties && !header.clear_properties;
+        let properties = match head.properties.split_last() {
+            Some((_wrapper_mark, own)) if were_hidden => own,
+            _ => &self.message.properties,
+        };
+        let (payload, routing) = (Payload::Owned(inner.into()), &self.message.routing);
+        (head.dialect == Dialect::Generic)
+            .then(|| Kept::new("", properties.into(), payload, routing))
+    }
 }

@@ -12,7 +12,7 @@ pub enum Error {
     /// More bytes follow the envelope.
     #[error("bytes follow the end of the envelope")]
     Trailing,
-    /// A version, suite, flag or required field that this release does not know.
+    /// A value that no release writes, or a flag that this one does not know.
     #[error("the envelope has an unknown {0}: it is damaged, or from a newer mqseal")]
     Unsupported(&'static str),
     /// It has a version, cipher or field that only a later release could have written.

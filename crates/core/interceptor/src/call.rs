@@ -16,6 +16,8 @@ pub struct Caller {
     pub origin: String,
     /// The caller is the broker's own link to another broker, and so always a mover.
     pub channel: bool,
+    /// The caller is the broker itself, which needs no authority to put.
+    pub is_broker: bool,
 }
 
 /// One put, get or browse.

@@ -22,6 +22,14 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// The cause with this [name](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        use Cause::*;
+        let all =
+            [Other, Damaged, NotSealed, KeyDestroyed, NotAllowed, KeyMissing, NoTrail, LaterFormat];
+        all.into_iter().find(|cause| cause.name() == name)
+    }
+
     /// Its name in a message property.
     pub fn name(self) -> &'static str {
         match self {

@@ -48,7 +48,7 @@ struct Showing<'a> {
 
 impl Snapshot {
     /// The properties to store outside a message that `rule` seals whole.
-    pub fn copies(
+    pub(crate) fn copies(
         &self,
         rule: &Rule,
         naming: Naming,

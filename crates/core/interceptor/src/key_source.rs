@@ -22,7 +22,7 @@ pub struct Opening<'a> {
 impl Snapshot {
     /// Writes the envelope of a message to `out`, under `rule`'s active key. It
     /// fills in the head's sender and time, and neither authorises nor records.
-    pub fn seal_into(
+    pub(crate) fn seal_into(
         &self,
         rule: &Rule,
         sender: &Caller,
@@ -114,7 +114,7 @@ impl<'a> Opening<'a> {
     }
 
     /// For [`Snapshot::record`].
-    pub fn receipt(&self) -> Receipt {
+    pub(crate) fn receipt(&self) -> Receipt {
         Receipt { header: Some(self.header), ..Receipt::default() }
     }
 }

@@ -1,11 +1,11 @@
 //! The broker-neutral decisions on every put and get.
 //!
-//! An adapter loads one [`Interceptor`] for its process and takes a [`Snapshot`] of it for
-//! each call. It describes the call as a [`Call`], and then:
+//! An adapter loads one [`Interceptor`] for its process, and makes a [`Session`] for each caller,
+//! verb and destination. Then:
 //!
-//! - at an open, subscribe or send: [`Snapshot::authorize`];
-//! - on a put: [`Snapshot::seal`] (or [`Snapshot::pass`] for a mover's envelope), then [`Snapshot::record`];
-//! - on a get: [`Snapshot::judge`], and [`Snapshot::record`] before the message is handed over.
+//! - [`Session::put`] says what to store of an [`Outgoing`] message.
+//! - [`Session::get`] gives a [`Delivery`] of an [`Incoming`] one, or says what to do with it instead.
+//! - [`Session::quarantine`] sets aside one that cannot be delivered.
 //!
 //! Nothing here starts a thread. A changed policy or keyring is noticed by the calls.
 
@@ -13,6 +13,7 @@
 
 mod call;
 mod cause;
+mod delivery;
 mod exposure;
 mod get;
 mod interceptor;
@@ -23,21 +24,31 @@ mod output;
 mod policy_change;
 mod policy_history;
 mod put;
+mod quarantine;
 mod record;
+mod replies;
+mod session;
 mod snapshot;
 mod spool;
 mod watch;
+mod withheld;
 
 pub use call::{Call, Caller, Refusal, RefusalKind};
 pub use cause::Cause;
+pub use delivery::{Delivery, Form, Held};
 pub use exposure::{COPY_FOLDER, Naming, Reads, SEALED_MARKER};
-pub use get::{Arrival, Verdict};
+pub use get::{Arrival, Incoming};
 pub use interceptor::Interceptor;
 pub use key_source::Opening;
 pub use log::Log;
 pub use output::{Appended, Output};
 pub use policy_history::{PolicyHistory, applied_copy, record_losses};
-pub use put::Sealed;
-pub use record::{Receipt, trail_config};
+pub use put::{Failure, Outgoing, Put, Route, Sealer};
+pub use quarantine::{Quarantine, RECORD_PROPERTIES};
+use record::Receipt;
+pub use record::trail_config;
+pub use replies::Replies;
+pub use session::{Destination, Session, Ticket};
 pub use snapshot::{Blindness, Snapshot};
 pub use spool::{Spool, Spooled};
+pub use withheld::{Custody, Fate, Withheld};

@@ -1,42 +1,321 @@
-//! The way in: sealing a message, and letting a mover's envelope through.
+//! The way in: which rule a message comes under, and whether it is sealed, passed on or left clear.
 
-use mqseal_envelope::Head;
+use std::sync::Arc;
+
+use mqseal_envelope::{Head, Header, MAGIC};
 use mqseal_policy::Rule;
+use mqseal_property::{Lookup, Property, Value};
 
-use crate::{Appended, Caller, Receipt, Refusal, RefusalKind, Snapshot};
+use crate::record::Receipt;
+use crate::replies::Binding;
+use crate::{Call, Destination, Naming, Output, Refusal, RefusalKind, Session, Ticket};
 
-/// An envelope that [`Snapshot::seal`] wrote.
-#[derive(Clone, Copy, Debug)]
-pub struct Sealed {
-    /// Where it ends in the buffer.
-    pub end: usize,
-    /// For [`Snapshot::record`].
-    pub receipt: Receipt,
-}
+/// Marks an envelope that holds another, which could not be verified on its way to a
+/// dead-letter queue.
+const WRAPPED: &str = "mqseal.wrapped";
 
-impl Snapshot {
-    /// [`Snapshot::seal_into`], to `out[at..]`.
-    pub fn seal(
-        &self,
-        rule: &Rule,
-        sender: &Caller,
-        head: Head<'_>,
-        payload: &[u8],
-        (out, at): (&mut Vec<u8>, usize),
-    ) -> Result<Sealed, Refusal> {
-        let header =
-            self.seal_into(rule, sender, head, payload, &mut Appended { buffer: out, at })?;
-        let receipt = Receipt { header: Some(header), ..Receipt::default() };
-        Ok(Sealed { end: at + header.envelope_len(), receipt })
+/// A message that is to be stored, as its broker has it.
+pub trait Outgoing {
+    /// What the broker stores in its place.
+    type Stored;
+    /// How the broker itself turns a message down.
+    type Error;
+
+    /// Its data from where an envelope would start, or nothing if it cannot be one.
+    fn body(&self) -> &[u8];
+
+    /// Splits it into a head and a payload, and has `sealer` seal them.
+    fn seal(&mut self, sealer: &mut Sealer<'_>) -> Result<Self::Stored, Failure<Self::Error>>;
+
+    /// Makes the broker's checks of an application's message, which sealing would hide from it.
+    fn check(&mut self, _sealer: &Sealer<'_>) -> Result<(), Failure<Self::Error>> {
+        Ok(())
     }
 
-    /// Verifies the whole of an envelope that a mover puts, which may then pass unchanged.
-    /// A header alone proves nothing: it could be pasted in front of plaintext.
-    pub fn pass(&self, envelope: &[u8]) -> Result<Receipt, Refusal> {
-        self.ready()?;
-        let opening = self.open(envelope)?;
-        opening.payload()?;
-        Ok(Receipt { note: "moved still sealed", ..opening.receipt() })
+    /// Where its replies are to go.
+    fn reply_to(&self) -> Option<&Destination> {
+        None
+    }
+
+    /// If it is a report that quotes part of an envelope, drops that part and says so.
+    fn drop_quoted_envelope(&mut self) -> bool {
+        false
+    }
+
+    /// Its stored form with the envelope `inner` in place of the one that wraps it, whose header
+    /// and head are given. `None` leaves it wrapped.
+    fn unwrap(
+        &mut self,
+        _header: &Header,
+        _head: &Head<'_>,
+        _inner: &[u8],
+    ) -> Option<Self::Stored> {
+        None
+    }
+}
+
+/// Why a put fails.
+pub enum Failure<E> {
+    /// The policy, the keys or the trail stand in the way. It has been recorded.
+    Refused(Refusal),
+    /// It would fail without mqseal too.
+    Broker(E),
+}
+
+/// A destination that a message has to do with, besides the session's own.
+#[derive(Clone, Copy)]
+pub enum Route<'a> {
+    /// It is going on to there, so the caller must be allowed there too.
+    Onward(&'a str, Option<&'a Arc<Rule>>),
+    /// It could not be delivered there. That gives it a key, and is no ground for refusing it.
+    Undelivered(&'a str, Option<&'a Arc<Rule>>),
+    /// The broker brought it from there, which gives it a key.
+    Forwarded(&'a Destination),
+}
+
+/// A put that is recorded, and may go ahead.
+pub struct Put<T> {
+    /// What to store, unless that is the message as it was given.
+    pub stored: Option<T>,
+    /// For [`Session::put_failed`].
+    pub ticket: Ticket,
+}
+
+/// Seals one message under the rule that the session chose.
+pub struct Sealer<'a> {
+    session: &'a Session,
+    rule: &'a Rule,
+    is_undelivered: bool,
+    wraps: bool,
+    binding: Option<&'a Binding>,
+    header: Option<Header>,
+}
+
+/// A rule that a put may come under.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    /// The destination for the record.
+    name: &'a str,
+    rule: &'a Arc<Rule>,
+    /// `None` for the session's own destination.
+    route: Option<Route<'a>>,
+}
+
+impl Session {
+    /// Authorises a put, seals its message if it must be, and records it. `None` if no rule has
+    /// to do with it. `routes` has the nearest first.
+    pub fn put<M: Outgoing>(
+        &self,
+        message: &mut M,
+        routes: &[Route<'_>],
+    ) -> Result<Option<Put<M::Stored>>, Failure<M::Error>> {
+        let binding = self.binding();
+        let reply = binding.as_ref().map(|binding| Route::Forwarded(&binding.source));
+        let routes = if self.destination.is_temporary { reply.as_slice() } else { routes };
+        let is_envelope = message.body().starts_with(&MAGIC);
+        self.candidates(routes).try_for_each(|it| self.authorize_put(it, is_envelope))?;
+        let Some(chosen) = self.choose(routes) else { return Ok(None) };
+
+        let call = self.call_to(chosen);
+        let is_undelivered = matches!(chosen.route, Some(Route::Undelivered(..)));
+        let binding = binding.as_ref();
+        let mut sealer = Sealer { is_undelivered, binding, ..Sealer::new(self, chosen.rule) };
+        let prepared = sealer.prepare(&call, message).and_then(|(stored, receipt)| {
+            self.snapshot.record(&call, &receipt)?;
+            Ok(Put { stored, ticket: self.ticket(&call, Some(chosen.rule), receipt) })
+        });
+        if let Err(Failure::Refused(why)) = &prepared {
+            self.snapshot.refuse(&call, why.clone());
+        }
+        let put = prepared?;
+        message.reply_to().inspect(|reply_to| self.follow_replies(reply_to, chosen));
+        Ok(Some(put))
+    }
+
+    /// Records that the broker failed to store a message whose put was recorded.
+    pub fn put_failed(&self, ticket: &Ticket, cause: &str) {
+        self.snapshot.record_failure(&self.call_for(ticket), &ticket.receipt, cause);
+    }
+
+    /// The ticket of a put that stored `body`, for an adapter that cannot keep the one it was given.
+    pub fn ticket_of(&self, body: &[u8], routes: &[Route<'_>]) -> Ticket {
+        let chosen = self.choose(routes);
+        let call = chosen.map_or_else(|| self.call(), |chosen| self.call_to(chosen));
+        self.ticket(&call, chosen.map(|chosen| chosen.rule), Receipt::of(body, ""))
+    }
+
+    /// The name of the rule that a put came under.
+    pub fn rule_of<'a>(&'a self, ticket: &'a Ticket) -> &'a str {
+        self.call_for(ticket).rule.map_or("", |rule| &rule.name)
+    }
+
+    fn candidates<'a>(&'a self, routes: &'a [Route<'a>]) -> impl Iterator<Item = Candidate<'a>> {
+        let own = self.destination.name.as_str();
+        let others = routes.iter().filter_map(move |&route| {
+            let (name, rule) = match route {
+                Route::Onward(name, rule) | Route::Undelivered(name, rule) => (name, rule?),
+                Route::Forwarded(source) => (own, source.rule(self.snapshot.policy())?),
+            };
+            Some(Candidate { name, rule, route: Some(route) })
+        });
+        self.rule.iter().map(move |rule| Candidate { name: own, rule, route: None }).chain(others)
+    }
+
+    /// The nearest rule, except that one which does not seal yet must not undo one that does.
+    fn choose<'a>(&'a self, routes: &'a [Route<'a>]) -> Option<Candidate<'a>> {
+        self.candidates(routes).find(|it| it.rule.seal).or_else(|| self.candidates(routes).next())
+    }
+
+    fn call_to<'a>(&'a self, candidate: Candidate<'a>) -> Call<'a> {
+        Call { destination: candidate.name, ..self.call_under(Some(candidate.rule)) }
+    }
+
+    fn authorize_put(&self, candidate: Candidate<'_>, is_envelope: bool) -> Result<(), Refusal> {
+        let call = self.call_to(candidate);
+        match candidate.route {
+            None => self.authorize()?,
+            Some(Route::Onward(..)) => self.snapshot.authorize(&call)?,
+            Some(_) => return Ok(()),
+        }
+        // A channel moves envelopes freely, and brings plaintext only as its user may.
+        let brings_plaintext = self.caller.channel && !is_envelope;
+        match brings_plaintext.then(|| candidate.rule.refusal(&self.caller.identity, self.verb)) {
+            Some(Some(cause)) => {
+                Err(self.snapshot.refuse(&call, Refusal::new(RefusalKind::NotAllowed, cause)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn follow_replies(&self, reply_to: &Destination, chosen: Candidate<'_>) {
+        match chosen.route {
+            None => self.bind_replies(reply_to, &self.destination),
+            Some(Route::Forwarded(source)) => self.bind_replies(reply_to, source),
+            Some(_) => {}
+        }
+        let is_uncovered =
+            !reply_to.is_temporary && reply_to.rule(self.snapshot.policy()).is_none();
+        if chosen.rule.seal && is_uncovered {
+            self.snapshot.warn_uncovered_reply(chosen.rule, &reply_to.name);
+        }
+    }
+}
+
+type Prepared<M> =
+    Result<(Option<<M as Outgoing>::Stored>, Receipt), Failure<<M as Outgoing>::Error>>;
+
+impl<'a> Sealer<'a> {
+    pub(crate) fn new(session: &'a Session, rule: &'a Rule) -> Self {
+        Self { session, rule, is_undelivered: false, wraps: false, binding: None, header: None }
+    }
+
+    /// The rule, which says what stays readable.
+    pub fn rule(&self) -> &'a Rule {
+        self.rule
+    }
+
+    /// Whether it is a dead letter, which has nowhere else to go if it is refused.
+    pub fn is_undelivered(&self) -> bool {
+        self.is_undelivered
+    }
+
+    /// Records a refusal for which the broker has an error of its own to give.
+    pub fn refuse(&self, why: Refusal) {
+        self.session.snapshot.refuse(&self.session.call_under(Some(self.rule)), why);
+    }
+
+    /// The copies and tokens to store beside the envelope, for a broker that evaluates selectors.
+    pub fn copies(
+        &self,
+        naming: Naming,
+        properties: &dyn Lookup,
+    ) -> Result<Vec<Property>, Refusal> {
+        self.session.snapshot.copies(self.rule, naming, properties)
+    }
+
+    /// Writes the envelope, and returns its length. It fills in the sender, the time and whom
+    /// a reply is for.
+    pub fn seal(
+        &mut self,
+        head: Head<'_>,
+        payload: &[u8],
+        out: &mut dyn Output,
+    ) -> Result<usize, Refusal> {
+        let Session { snapshot, caller, destination, .. } = self.session;
+        let reply_to = if destination.is_temporary { destination.name.as_str() } else { "" };
+        let mut head =
+            Head { reply_to, reply_owner: self.binding.map_or("", Binding::addressee), ..head };
+        if head.properties.iter().any(|mark| mark.name == WRAPPED) {
+            return Err(unsealable(format_args!("the property {WRAPPED} is reserved: rename it")));
+        } else if self.wraps {
+            head.properties.to_mut().push(Property::new(WRAPPED, Value::Bool(true)));
+        }
+        let header = snapshot.seal_into(self.rule, caller, head, payload, out)?;
+        Ok(self.header.insert(header).envelope_len())
+    }
+
+    fn prepare<M: Outgoing>(&mut self, call: &Call<'_>, message: &mut M) -> Prepared<M> {
+        self.session.snapshot.ready()?;
+        let is_envelope = message.body().starts_with(&MAGIC);
+        if is_envelope && call.by_mover() {
+            return self.pass_on(message);
+        } else if !self.rule.seal && !is_envelope {
+            return Ok((None, Receipt { note: "not sealed", ..Receipt::default() }));
+        }
+        // An application's message is sealed even if it looks like an envelope.
+        message.check(self)?;
+        self.seal_message(message)
+    }
+
+    pub(crate) fn seal_message<M: Outgoing>(&mut self, message: &mut M) -> Prepared<M> {
+        let stored = message.seal(self)?;
+        Ok((Some(stored), Receipt { header: self.header, ..Receipt::default() }))
+    }
+
+    /// A mover's envelope passes once all of it has verified. A header alone proves nothing: it
+    /// could be pasted in front of plaintext.
+    fn pass_on<M: Outgoing>(&mut self, message: &mut M) -> Prepared<M> {
+        let why = match self.verify(message.body()) {
+            Ok((receipt, None)) => return Ok((None, receipt)),
+            Ok((receipt, Some(_))) if self.is_undelivered => return Ok((None, receipt)),
+            Ok((outer, Some(inner))) => return self.unwrap(message, outer, &inner),
+            Err(why) => why,
+        };
+        if why.kind == RefusalKind::Unopenable && message.drop_quoted_envelope() {
+            return self.seal_message(message);
+        }
+        // It may be plaintext behind a pasted header, or only need a key that is on its way.
+        self.wraps = self.is_undelivered;
+        if self.wraps { self.seal_message(message) } else { Err(why.into()) }
+    }
+
+    /// Also returns the envelope inside, if this one wraps another.
+    fn verify(&self, envelope: &[u8]) -> Result<(Receipt, Option<Vec<u8>>), Refusal> {
+        let opening = self.session.snapshot.open(envelope)?;
+        let (payload, head) = (opening.payload()?, opening.head()?);
+        let wraps =
+            head.properties.iter().any(|mark| mark.name == WRAPPED) && payload.starts_with(&MAGIC);
+        Ok((Receipt { note: "moved still sealed", ..opening.receipt() }, wraps.then_some(payload)))
+    }
+
+    fn unwrap<M: Outgoing>(&self, message: &mut M, outer: Receipt, inner: &[u8]) -> Prepared<M> {
+        let ((receipt, _), envelope) = (self.verify(inner)?, message.body().to_vec());
+        let opening = self.session.snapshot.open(&envelope)?;
+        let stored = message.unwrap(opening.header(), &opening.head()?, inner);
+        let receipt = if stored.is_some() { receipt } else { outer };
+        Ok((stored, receipt))
+    }
+}
+
+impl<E> From<Refusal> for Failure<E> {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Failure<std::convert::Infallible>> for Refusal {
+    fn from(Failure::Refused(refusal): Failure<std::convert::Infallible>) -> Self {
+        refusal
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{Call, Refusal, RefusalKind, Snapshot};
 
 /// What the trail will say about one message. Pass it to [`Snapshot::record`].
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Receipt {
+pub(crate) struct Receipt {
     /// The envelope's header, if the message has one.
     pub header: Option<Header>,
     /// What was unusual, if anything.
@@ -52,7 +52,7 @@ impl Recorder {
 impl Snapshot {
     /// Checks that the keys can be had and that the trail took its last record. Call it
     /// before removing a message, so that a known failure leaves the message where it is.
-    pub fn ready(&self) -> Result<(), Refusal> {
+    pub(crate) fn ready(&self) -> Result<(), Refusal> {
         let keyring = self.keys()?;
         let failing = self.recorder.failing.load(Ordering::Relaxed);
         if self.announced.load(Ordering::Relaxed) && !failing {
@@ -77,7 +77,7 @@ impl Snapshot {
 
     /// Records a put before the broker takes it, or a get before the reader sees it.
     /// On an error the message must not be handed on.
-    pub fn record(&self, call: &Call<'_>, receipt: &Receipt) -> Result<(), Refusal> {
+    pub(crate) fn record(&self, call: &Call<'_>, receipt: &Receipt) -> Result<(), Refusal> {
         if !(self.policy().audit.messages || receipt.always) {
             return Ok(());
         }
@@ -90,14 +90,19 @@ impl Snapshot {
         refusal
     }
 
+    /// Records and logs that the broker itself will store plaintext on the call's destination.
+    pub fn report_unsealed(&self, call: &Call<'_>, cause: &str) {
+        self.report(call, Action::Put, Outcome::Failed, &Receipt::default(), cause);
+    }
+
     /// Records that the broker failed a put which [`Snapshot::record`] had recorded.
-    pub fn record_failure(&self, call: &Call<'_>, receipt: &Receipt, cause: &str) {
+    pub(crate) fn record_failure(&self, call: &Call<'_>, receipt: &Receipt, cause: &str) {
         let _ = self.write(&event(call, action(call.verb), Outcome::Failed, receipt, cause));
     }
 
     /// Records and logs something other than a delivery, such as a quarantine. It has
     /// happened whether or not the record can be written.
-    pub fn report(
+    pub(crate) fn report(
         &self,
         call: &Call<'_>,
         action: Action,

@@ -15,9 +15,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use mqseal_envelope::Head;
-use mqseal_interceptor::{Appended, Interceptor};
-use site::{FILE, RULES, SECRET, Site, caller};
+use mqseal_interceptor::{Interceptor, Session};
+use mqseal_policy::Verb;
+use site::{FILE, Message, RULES, SECRET, Site, caller, put};
 
 #[test]
 fn no_operation_leaves_a_key_where_a_core_dump_would_hold_it() {
@@ -90,9 +90,9 @@ fn operate(interceptor: &Interceptor, dir: &Path, verb: &str, rule: &str) {
             assert_eq!(snapshot.open(&stored).unwrap().payload().unwrap(), SECRET);
         }
         "put" => {
-            let rule = snapshot.policy().rule(rule).unwrap();
-            let mut out = Appended { buffer: &mut Vec::new(), at: 0 };
-            snapshot.seal_into(rule, &caller("shop"), Head::default(), SECRET, &mut out).unwrap();
+            let (shop, rule) = (caller("shop").into(), snapshot.policy().rule(rule).cloned());
+            let session = Session::with_rule(snapshot, shop, Verb::Put, "Q", rule);
+            assert_ne!(put(&session, Message::of(SECRET), &[]).unwrap(), SECRET);
         }
         "token" => {
             snapshot.keys().unwrap().tokenizer(rule, None, "account").unwrap().token(b"sA");

@@ -7,7 +7,7 @@ use libmqm_sys as mq;
 use mqseal_interceptor::{Blindness, Snapshot};
 use mqseal_mqi::{Reason, Subscription};
 
-use crate::cover::Place;
+use crate::place::Place;
 
 /// The `SYSTEM.` objects that hold applications' messages.
 const FOR_APPLICATIONS: [&str; 9] =
@@ -31,7 +31,7 @@ pub(crate) fn admit_subscription(snapshot: &Snapshot, asked: &Subscription) -> R
     admit_name(snapshot, if asked.object.is_empty() { &asked.topic } else { &asked.object })
 }
 
-pub(crate) fn admit_name(snapshot: &Snapshot, name: &str) -> Result<(), Reason> {
+fn admit_name(snapshot: &Snapshot, name: &str) -> Result<(), Reason> {
     let Some(blindness) = snapshot.blindness().filter(|it| !is_own(name) || is_listed(it, name))
     else {
         return Ok(());

@@ -1,16 +1,18 @@
 //! What the exit keeps for one connection, and for each handle on it.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use libmqm_sys as mq;
-use mqseal_interceptor::{Call, Snapshot};
-use mqseal_mqi::{Hobj, Mqi, Target};
+use mqseal_interceptor::{Call, Session, Snapshot};
+use mqseal_mqi::{Hmsg, Hobj, Mqi, Reason, Target};
 use mqseal_policy::{Rule, Verb};
 
-use crate::cover::{Cover, Place};
-use crate::identity::{Claim, Who};
+use crate::consumer::Consumer;
+use crate::identity::{Principal, ReportedUser};
+use crate::place::{Place, ResolvedRule};
 use crate::process::Lease;
 use crate::read::Reader;
 use crate::selection::Selection;
@@ -21,16 +23,15 @@ pub(crate) const KEPT_BUFFER: usize = 8 << 20;
 pub(crate) struct Connection {
     lease: Lease,
     pub snapshot: Arc<Snapshot>,
-    pub site: Site,
+    pub qmgr: QueueManager,
     pub objects: BTreeMap<Hobj, Box<Object>>,
-    who: Arc<Who>,
+    principal: Arc<Principal>,
 }
 
-/// What every call on a connection may need.
-pub(crate) struct Site {
+/// The queue manager as one connection knows it, which any call may need.
+pub(crate) struct QueueManager {
     pub mqi: Mqi,
-    /// The queue manager's name.
-    pub manager: String,
+    pub name: String,
     ccsid: Option<i32>,
     buffer: Vec<u8>,
     /// The backout queues of the covered queues that this connection reads, each with its source.
@@ -40,6 +41,8 @@ pub(crate) struct Site {
     /// Removed messages that nothing would take, each with its quarantine queue.
     pub stranded: Vec<(String, Vec<u8>)>,
     pub next_drain: Option<Instant>,
+    /// The message handle that consumers are given. MQ calls them one at a time.
+    consumer_handle: Option<Hmsg>,
 }
 
 /// An application's handle.
@@ -49,13 +52,15 @@ pub(crate) struct Object {
     /// What the application opened, for opening it again.
     pub target: Target,
     pub options: i32,
-    pub who: Arc<Who>,
+    pub principal: Arc<Principal>,
     pub selection: Selection,
     pub reader: Option<Reader>,
-    pub consumer: Option<crate::abi::Consumer>,
+    pub consumer: Option<Consumer>,
     /// The snapshot that the fields below are from. No snapshot has generation 0.
     pub generation: u64,
-    pub cover: Cover,
+    pub resolved: ResolvedRule,
+    /// One for each verb, made when it is first needed.
+    pub sessions: [OnceCell<Arc<Session>>; 3],
     /// Some of its messages may be under a rule that does not allow this caller.
     pub hides_some: bool,
     /// The exit has nothing to do on a put without routing headers.
@@ -66,18 +71,19 @@ pub(crate) struct Object {
 
 impl Connection {
     pub fn new(lease: Lease, mqi: Mqi, manager: String) -> Self {
-        let site = Site {
+        let qmgr = QueueManager {
             mqi,
-            manager,
+            name: manager,
             ccsid: None,
             buffer: Vec::new(),
             backout_queues: BTreeMap::new(),
             reply_queue: [0; 48],
             stranded: Vec::new(),
             next_drain: None,
+            consumer_handle: None,
         };
         let snapshot = lease.interceptor().snapshot();
-        Self { lease, snapshot, site, objects: BTreeMap::new(), who: Arc::default() }
+        Self { lease, snapshot, qmgr, objects: BTreeMap::new(), principal: Arc::default() }
     }
 
     /// Takes up a changed policy or keyring, and says whether there was one.
@@ -88,71 +94,90 @@ impl Connection {
 
     /// The caller of an open, a subscribe or an MQPUT1. Only a channel is taken at its word
     /// about an alternate user, which is PUTAUT(CTX).
-    pub fn who(&mut self, mut claim: Claim, options: i32, alternate_user: &str) -> Arc<Who> {
-        if claim.channel && options & mq::MQOO_ALTERNATE_USER_AUTHORITY != 0 {
-            (claim.user, claim.short) = (alternate_user.into(), true);
+    pub fn principal(
+        &mut self,
+        mut reported: ReportedUser,
+        options: i32,
+        alternate_user: &str,
+    ) -> Arc<Principal> {
+        if reported.channel && options & mq::MQOO_ALTERNATE_USER_AUTHORITY != 0 {
+            (reported.user, reported.short) = (alternate_user.into(), true);
         }
-        if claim != self.who.claim {
-            self.who = Arc::new(Who::new(claim));
+        if reported != self.principal.reported {
+            self.principal = Arc::new(Principal::new(reported));
         }
-        self.who.clone()
+        self.principal.clone()
     }
 
     /// Follows a handle's STREAMQ, if this process has not lately.
     pub fn check_streaming(&self, object: &Object) {
-        crate::streaming::check(&self.snapshot, &self.site, self.lease.inquired(), object);
+        crate::streaming::check(&self.snapshot, &self.qmgr, self.lease.inquired(), object);
     }
 
     /// A handle's record, brought up to date with the current snapshot.
     #[inline(always)]
-    pub fn object(&mut self, hobj: Hobj) -> Option<(&Snapshot, &mut Site, &mut Object)> {
+    pub fn object(
+        &mut self,
+        hobj: Hobj,
+    ) -> Option<(&Arc<Snapshot>, &mut QueueManager, &mut Object)> {
         let object = self.objects.get_mut(&hobj)?;
         if object.generation != self.snapshot.generation() {
-            object.review(&self.snapshot, &self.site);
+            object.review(&self.snapshot, &self.qmgr);
         }
-        Some((&self.snapshot, &mut self.site, object))
+        Some((&self.snapshot, &mut self.qmgr, object))
     }
 }
 
 impl Object {
     #[cold]
-    pub fn review(&mut self, snapshot: &Snapshot, site: &Site) {
-        let mut cover = self.place.cover(snapshot.policy(), &site.manager);
+    pub fn review(&mut self, snapshot: &Snapshot, qmgr: &QueueManager) {
+        let mut resolved = self.place.resolve_for(snapshot, &qmgr.name, &self.principal);
         // A note of a subscription that has vanished since is no less true.
-        let was_noted = self.cover.by_topic && self.place.local_queue().is_some();
-        if was_noted && cover.rule.is_none() && !cover.by_topic {
-            (cover.by_topic, cover.possible) = (true, snapshot.policy().rules.clone());
+        let was_noted = self.resolved.by_topic && self.place.local_queue().is_some();
+        if was_noted && resolved.rule.is_none() && !resolved.by_topic {
+            (resolved.by_topic, resolved.possible) = (true, snapshot.policy().rules.clone());
         }
-        self.puts_pass = cover.rule.is_none() && site.backout_source(&self.place).is_none();
-        let permits = |rule: &Rule, verb| {
-            snapshot
-                .permits(&Call { rule: Some(rule), ..cover.call(self.who.caller(), verb) })
-                .is_ok()
+        self.puts_pass = resolved.rule.is_none() && qmgr.backout_source(&self.place).is_none();
+        let permits = |rule: &Arc<Rule>| {
+            let call = resolved.call(self.principal.caller(), Verb::Get);
+            snapshot.permits(&Call { rule: Some(rule), ..call }).is_ok()
         };
-        let reads = |rule: &Arc<Rule>| {
-            permits(rule, Verb::Browse) && !rule.is_mover(&self.who.caller().identity)
-        };
-        self.hides_some = cover.by_topic && !cover.possible.iter().all(|it| permits(it, Verb::Get));
-        cover.streamed = cover.streamed && snapshot.policy().rules.iter().any(reads);
-        let is_quarantine = !snapshot.policy().quarantine_rules(&cover.destination).is_empty();
+        self.hides_some = resolved.by_topic && !resolved.possible.iter().all(permits);
+        let is_quarantine = !snapshot.policy().quarantine_rules(&resolved.destination).is_empty();
         self.gets_pass = !self.selection.filters()
-            && (!(cover.is_guarded() || is_quarantine) || {
-                let call = cover.call(self.who.caller(), Verb::Get);
-                call.by_mover() || !cover.is_guarded() && snapshot.permits(&call).is_ok()
+            && (!(resolved.is_guarded() || is_quarantine) || {
+                let call = resolved.call(self.principal.caller(), Verb::Get);
+                call.by_mover() || !resolved.is_guarded() && snapshot.permits(&call).is_ok()
             });
-        (self.cover, self.generation) = (cover, snapshot.generation());
+        (self.resolved, self.generation) = (resolved, snapshot.generation());
+        self.sessions = Default::default();
+    }
+
+    /// The session for a verb, under the snapshot that the handle was last reviewed under.
+    pub fn session(&self, snapshot: &Arc<Snapshot>, verb: Verb) -> &Arc<Session> {
+        self.sessions[verb as usize].get_or_init(|| {
+            let (caller, ResolvedRule { destination, rule, .. }) =
+                (self.principal.caller().clone(), &self.resolved);
+            Arc::new(Session::with_rule(snapshot.clone(), caller, verb, destination, rule.clone()))
+        })
     }
 }
 
-impl Site {
+impl QueueManager {
     /// The queue manager's character set.
     pub fn ccsid(&mut self) -> i32 {
         let mqi = self.mqi;
-        let ask = || {
+        let request = || {
             let manager = Target { kind: mq::MQOT_Q_MGR, ..Target::default() };
             crate::open::inquire(mqi, manager, |hobj| mqi.number(hobj, mq::MQIA_CODED_CHAR_SET_ID))
         };
-        *self.ccsid.get_or_insert_with(|| ask().unwrap_or(1208))
+        *self.ccsid.get_or_insert_with(|| request().unwrap_or(1208))
+    }
+
+    /// The handle to fill for a consumer. The application may have deleted the one it registered.
+    pub fn consumer_handle(&mut self) -> Result<Hmsg, Reason> {
+        let hmsg = self.consumer_handle.map_or_else(|| self.mqi.create_handle(), Ok)?;
+        Ok(*self.consumer_handle.insert(hmsg))
     }
 
     /// Where the messages come from that are put to `place`, if it is a backout queue.
@@ -162,13 +187,13 @@ impl Site {
 
     /// Of the queues that share a backout queue, the last one that is sealed is its source.
     pub fn note_backout_queue(&mut self, snapshot: &Snapshot, queue: String, source: &Place) {
-        let seals = |place: &Place| place.cover(snapshot.policy(), &self.manager).seals();
+        let seals = |place: &Place| place.resolve(snapshot.policy(), &self.name).seals();
         if seals(source) || !self.backout_queues.get(&queue).is_some_and(seals) {
             self.backout_queues.insert(queue, source.clone());
         }
     }
 
-    /// A buffer of at least `length` bytes. Give it back with [`Site::keep_buffer`].
+    /// A buffer of at least `length` bytes. Give it back with [`QueueManager::keep_buffer`].
     pub fn take_buffer(&mut self, length: usize) -> Vec<u8> {
         // Zeros from the allocator cost nothing until they are written to.
         if self.buffer.len() < length { vec![0; length] } else { std::mem::take(&mut self.buffer) }

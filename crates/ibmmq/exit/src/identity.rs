@@ -1,7 +1,7 @@
 //! Who is calling.
 
 use std::ffi::CString;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use mqseal_interceptor::Caller;
 use mqseal_policy::Identity;
@@ -12,7 +12,7 @@ const SHORT_NAME: usize = 12;
 
 /// What MQAXC says of a connection.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Claim {
+pub(crate) struct ReportedUser {
     pub user: String,
     /// The name came from a field that may have cut it.
     pub short: bool,
@@ -22,22 +22,23 @@ pub(crate) struct Claim {
 
 /// A caller whose groups are looked up when first needed, which other traffic never waits for.
 #[derive(Default)]
-pub(crate) struct Who {
-    pub claim: Claim,
-    caller: OnceLock<Caller>,
+pub(crate) struct Principal {
+    pub reported: ReportedUser,
+    caller: OnceLock<Arc<Caller>>,
 }
 
-impl Who {
-    pub fn new(claim: Claim) -> Self {
-        Self { claim, caller: OnceLock::new() }
+impl Principal {
+    pub fn new(reported: ReportedUser) -> Self {
+        Self { reported, caller: OnceLock::new() }
     }
 
-    pub fn caller(&self) -> &Caller {
+    pub fn caller(&self) -> &Arc<Caller> {
         self.caller.get_or_init(|| {
-            let Claim { user, short, origin, channel } = self.claim.clone();
+            let ReportedUser { user, short, origin, channel } = self.reported.clone();
             let (groups, may_be_cut) = (groups(&user), short && user.len() >= SHORT_NAME);
             let groups = groups.unwrap_or_default();
-            Caller { identity: Identity { user, groups, may_be_cut }, origin, channel }
+            let identity = Identity { user, groups, may_be_cut };
+            Arc::new(Caller { identity, origin, channel, is_broker: false })
         })
     }
 }

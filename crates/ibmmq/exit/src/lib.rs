@@ -9,10 +9,11 @@
 mod abi;
 mod blind;
 mod connection;
-mod cover;
+mod consumer;
 mod identity;
 mod note;
 mod open;
+mod place;
 mod process;
 mod put;
 mod quarantine;

@@ -8,9 +8,9 @@ use mqseal_mqformat::options::INPUT;
 use mqseal_mqi::{Hobj, Mqi, Reason, Target};
 use mqseal_policy::{Rule, Verb};
 
-use crate::connection::{Connection, Object, Site};
-use crate::cover::{Cover, Place};
-use crate::identity::Who;
+use crate::connection::{Connection, Object, QueueManager};
+use crate::identity::Principal;
+use crate::place::{Place, ResolvedRule};
 use crate::read::Reader;
 use crate::selection::Selection;
 
@@ -18,25 +18,25 @@ impl Connection {
     /// Prepares a handle's record before the open. The open must use its selection's text.
     pub fn before_open(
         &mut self,
-        who: Arc<Who>,
+        principal: Arc<Principal>,
         target: Target,
         options: i32,
     ) -> Result<Object, Reason> {
         let mut selection = Selection::as_written(&target.selector);
         if let Some(verb) = reading_verb(options).filter(|_| selection.unplanned) {
-            let Site { mqi, manager, .. } = &self.site;
+            let QueueManager { mqi, name: manager, .. } = &self.qmgr;
             // Browsing disturbs no trigger, and a reader of an uncovered queue may not be allowed it.
             let browse = mq::MQOO_BROWSE | options & mq::MQOO_ALTERNATE_USER_AUTHORITY;
             let probe = |options| Place::probe(*mqi, manager, &target, options);
             let place = probe(browse).or_else(|_| probe(options))?;
-            let cover = place.cover(self.snapshot.policy(), manager);
-            let call = cover.call(who.caller(), verb);
-            if cover.is_guarded() && !call.by_mover() {
+            let resolved = place.resolve_for(&self.snapshot, manager, &principal);
+            let call = resolved.call(principal.caller(), verb);
+            if resolved.is_guarded() && !call.by_mover() {
                 self.snapshot.authorize(&call).map_err(|refusal| crate::reason(&refusal))?;
                 selection = Selection::plan(&self.snapshot, &call, &target.selector, None)?;
             }
         }
-        Ok(Object { target, options, who, selection, ..Object::default() })
+        Ok(Object { target, options, principal, selection, ..Object::default() })
     }
 
     /// The name that the new queue must have, if the target is a covered model. Nothing says
@@ -56,24 +56,22 @@ impl Connection {
         mut object: Object,
         opened: Target,
     ) -> Result<(), Reason> {
-        let (snapshot, site) = (&*self.snapshot, &mut self.site);
+        let (snapshot, qmgr) = (&*self.snapshot, &mut self.qmgr);
         let made_a_queue = opened.name != object.target.name;
-        let admitted = locate(site, &object, &opened).and_then(|place| {
-            match made_a_queue {
-                _ if object.options & (INPUT | mq::MQOO_BROWSE | mq::MQOO_OUTPUT) == 0 => {}
-                true => crate::blind::admit_name(snapshot, &object.target.name)?,
-                false => crate::blind::admit(snapshot, &place)?,
+        let admitted = locate(qmgr, &object, &opened).and_then(|place| {
+            if object.options & (INPUT | mq::MQOO_BROWSE | mq::MQOO_OUTPUT) != 0 {
+                crate::blind::admit(snapshot, &place)?;
             }
             (object.target, object.place) = (opened, place);
-            object.review(snapshot, site);
+            object.review(snapshot, qmgr);
             authorize(snapshot, &object)?;
             if made_a_queue {
                 check_dynamic_name(snapshot, &object)?;
                 // Other handles do not know the model, so a rule that it gains later is not theirs.
                 object.place.forget_alias();
-                object.review(snapshot, site);
+                object.review(snapshot, qmgr);
             }
-            prepare_reading(snapshot, site, hobj, &mut object)
+            prepare_reading(snapshot, qmgr, hobj, &mut object)
         });
         match admitted {
             Ok(()) => {
@@ -82,8 +80,8 @@ impl Connection {
                 }
                 self.remember(hobj, object);
             }
-            Err(_) if made_a_queue => _ = site.mqi.close(hobj, mq::MQCO_DELETE),
-            Err(_) => _ = site.mqi.close(hobj, mq::MQCO_NONE),
+            Err(_) if made_a_queue => _ = qmgr.mqi.close(hobj, mq::MQCO_DELETE),
+            Err(_) => _ = qmgr.mqi.close(hobj, mq::MQCO_NONE),
         }
         admitted
     }
@@ -103,34 +101,38 @@ impl Connection {
 
     /// What a put goes through, for a handle that was opened out of the exit's sight, as by
     /// another exit. `None` lets the put be. It is asked each time, since a close is unseen too.
-    pub fn identify(&mut self, who: Arc<Who>, hobj: Hobj) -> Result<Option<Object>, Reason> {
-        let (snapshot, site) = (&*self.snapshot, &self.site);
+    pub fn identify(
+        &mut self,
+        principal: Arc<Principal>,
+        hobj: Hobj,
+    ) -> Result<Option<Object>, Reason> {
+        let (snapshot, qmgr) = (&*self.snapshot, &self.qmgr);
         let seals = snapshot.policy().rules.iter().any(|rule| rule.seal);
-        let name = match site.mqi.name(hobj, mq::MQCA_Q_NAME) {
+        let name = match qmgr.mqi.name(hobj, mq::MQCA_Q_NAME) {
             Ok(name) => name,
+            Err(_) if !seals && snapshot.blindness().is_none() => return Ok(None),
             Err(reason @ (mq::MQRC_HOBJ_ERROR | mq::MQRC_HCONN_ASYNC_ACTIVE)) => {
                 return Err(reason);
             }
-            Err(_) if !seals && snapshot.blindness().is_none() => return Ok(None),
             Err(reason) => {
                 snapshot.log().warn_once(&format!(
                     "a put by {:?} is refused: its handle was opened out of the exit's sight, and \
                      MQINQ does not say where it leads ({reason}). Have it opened with MQOO_INQUIRE",
-                    who.claim.origin
+                    principal.reported.origin
                 ));
                 return Err(mq::MQRC_SECURITY_ERROR);
             }
         };
         let place =
-            Place::probe(site.mqi, &site.manager, &Target::queue(&name), Place::for_output(0))?;
-        self.stand_in(who, place).map(Some)
+            Place::probe(qmgr.mqi, &qmgr.name, &Target::queue(&name), Place::for_output(0))?;
+        self.stand_in(principal, place).map(Some)
     }
 
     /// The record for one put, which has no handle of its own to keep it.
-    pub fn stand_in(&self, who: Arc<Who>, place: Place) -> Result<Object, Reason> {
+    pub fn stand_in(&self, principal: Arc<Principal>, place: Place) -> Result<Object, Reason> {
         crate::blind::admit(&self.snapshot, &place)?;
-        let mut object = Object { place, who, ..Object::default() };
-        object.review(&self.snapshot, &self.site);
+        let mut object = Object { place, principal, ..Object::default() };
+        object.review(&self.snapshot, &self.qmgr);
         self.check_streaming(&object);
         Ok(object)
     }
@@ -144,33 +146,33 @@ fn reading_verb(options: i32) -> Option<Verb> {
     }
 }
 
-fn locate(site: &Site, object: &Object, opened: &Target) -> Result<Place, Reason> {
+fn locate(qmgr: &QueueManager, object: &Object, opened: &Target) -> Result<Place, Reason> {
     let options = object.options;
     let hides_name = options & mq::MQOO_RESOLVE_LOCAL_Q != 0
         && options & mq::MQOO_OUTPUT != 0
         && opened.name == object.target.name;
     if hides_name || !opened.list.is_empty() {
-        return Place::probe(site.mqi, &site.manager, opened, Place::for_output(options));
+        return Place::probe(qmgr.mqi, &qmgr.name, opened, Place::for_output(options));
     }
-    Ok(Place::of(&site.manager, &object.target.name, opened))
+    Ok(Place::of(&qmgr.name, &object.target.name, opened))
 }
 
 fn authorize(snapshot: &Snapshot, object: &Object) -> Result<(), Reason> {
     let reading = reading_verb(object.options).filter(|_| !object.gets_pass);
     let putting = (object.options & mq::MQOO_OUTPUT != 0 && !object.puts_pass).then_some(Verb::Put);
     let mut verbs = reading.into_iter().chain(putting);
-    verbs.try_for_each(|verb| admit(snapshot, &object.cover, &object.who, verb))
+    verbs.try_for_each(|verb| admit(snapshot, &object.resolved, &object.principal, verb))
 }
 
 /// Whether the caller may use a place at all.
 pub(crate) fn admit(
     snapshot: &Snapshot,
-    cover: &Cover,
-    who: &Who,
+    resolved: &ResolvedRule,
+    principal: &Principal,
     verb: Verb,
 ) -> Result<(), Reason> {
-    let call = cover.call(who.caller(), verb);
-    let result = if cover.mixed {
+    let call = resolved.call(principal.caller(), verb);
+    let result = if resolved.mixed {
         let cause = "the queues of a distribution list are not all under one rule: put to each";
         Err(snapshot.refuse(&call, Refusal::new(RefusalKind::Unsealable, cause)))
     } else {
@@ -183,7 +185,7 @@ pub(crate) fn admit(
 fn check_dynamic_name(snapshot: &Snapshot, object: &Object) -> Result<(), Reason> {
     let name = &object.target.name;
     let unknown = |_: &&Arc<Rule>| snapshot.policy().find_with_dynamic(name).is_none();
-    let Some(rule) = object.cover.rule.as_ref().filter(unknown) else { return Ok(()) };
+    let Some(rule) = object.resolved.rule.as_ref().filter(unknown) else { return Ok(()) };
     let cause = format!(
         "the program gave the dynamic queue {name:?} its whole name, which no rule covers: add it \
          to the queues of rule {:?}, beside its model",
@@ -193,20 +195,20 @@ fn check_dynamic_name(snapshot: &Snapshot, object: &Object) -> Result<(), Reason
         snapshot.log().warn_once(&format!("{cause}. Once the rule seals, such an open is refused"));
         return Ok(());
     }
-    let call = object.cover.call(object.who.caller(), Verb::Get);
+    let call = object.resolved.call(object.principal.caller(), Verb::Get);
     Err(crate::refuse(snapshot, &call, Refusal::new(RefusalKind::Unsealable, cause)))
 }
 
 /// Opens the exit's own handle now, so that a missing authority shows at the open.
 pub(crate) fn prepare_reading(
     snapshot: &Snapshot,
-    site: &mut Site,
+    qmgr: &mut QueueManager,
     hobj: Hobj,
     object: &mut Object,
 ) -> Result<(), Reason> {
     if reading_verb(object.options).is_some() && !object.gets_pass {
-        object.reader = Some(Reader::open(snapshot, site, hobj, object)?);
-        crate::quarantine::drain(snapshot, site, object.who.caller());
+        object.reader = Some(Reader::open(snapshot, qmgr, hobj, object)?);
+        crate::quarantine::drain(snapshot, qmgr, object.principal.caller());
     }
     Ok(())
 }
@@ -215,9 +217,9 @@ pub(crate) fn prepare_reading(
 pub(crate) fn inquire<T>(
     mqi: Mqi,
     mut target: Target,
-    ask: impl FnOnce(Hobj) -> Result<T, Reason>,
+    request: impl FnOnce(Hobj) -> Result<T, Reason>,
 ) -> Result<T, Reason> {
     let hobj = mqi.open(&mut target, mq::MQOO_INQUIRE)?;
-    let answer = ask(hobj);
+    let answer = request(hobj);
     mqi.close(hobj, mq::MQCO_NONE).and(answer)
 }

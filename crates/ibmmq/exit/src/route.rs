@@ -1,49 +1,52 @@
 //! The places that a put has to do with, besides the one that it is made to.
 
 use libmqm_sys as mq;
-use mqseal_interceptor::Snapshot;
+use mqseal_interceptor::{Route, Snapshot};
 use mqseal_mqformat::routing::Destination;
 use mqseal_mqformat::{Chain, Kind, Shape, format};
 use mqseal_mqi::{Reason, Target};
 
-use crate::connection::Site;
-use crate::cover::{Cover, Place};
+use crate::connection::{Object, QueueManager};
+use crate::place::{Place, ResolvedRule};
 use crate::stored::Parts;
 
-#[derive(Default)]
-pub(crate) struct Route {
-    /// Where the message is going, which the caller must be allowed.
-    pub onward: Vec<Cover>,
-    /// Where it could not be delivered.
-    pub failed: Vec<Cover>,
+/// A place that a message is going on to, or could not be delivered to.
+pub(crate) struct Hop {
+    pub resolved: ResolvedRule,
+    pub is_undelivered: bool,
 }
 
-impl Route {
+impl Hop {
     /// Reads the leading MQXQH and MQDLH, and what the connection knows of backout queues.
-    pub fn of(
+    pub fn all(
         snapshot: &Snapshot,
-        site: &Site,
-        (place, cover): (&Place, &Cover),
+        qmgr: &QueueManager,
+        object: &Object,
         message: &Parts<'_>,
-    ) -> Result<Self, Reason> {
-        let (mut route, policy, manager) = (Self::default(), snapshot.policy(), &site.manager);
-        let mut is_dead = false;
+    ) -> Result<Vec<Self>, Reason> {
+        let (mut hops, policy, manager) = (Vec::new(), snapshot.policy(), &qmgr.name);
+        let mut is_undelivered = false;
         for header in Chain::new(message.shape, &message.data).take_while(|it| it.kind.is_routing())
         {
             let Some(named) = Destination::read(&header, &message.data) else { continue };
             let target =
                 Target { queue_manager: named.queue_manager, ..Target::queue(&named.queue) };
-            let named = Place::probe_or_name(site.mqi, manager, &target, Place::for_output(0))?;
+            let named = Place::probe_or_name(qmgr.mqi, manager, &target, Place::for_output(0))?;
             crate::blind::admit(snapshot, &named)?;
-            is_dead |= header.kind == Kind::Dlh;
-            let list = if is_dead { &mut route.failed } else { &mut route.onward };
-            list.push(named.cover(policy, manager));
+            is_undelivered |= header.kind == Kind::Dlh;
+            hops.push(Self { resolved: named.resolve(policy, manager), is_undelivered });
         }
-        if let Some(source) = site.backout_source(place) {
-            let destination = cover.destination.clone();
-            route.failed.push(Cover { destination, ..source.cover(policy, manager) });
+        if let Some(source) = qmgr.backout_source(&object.place) {
+            let destination = object.resolved.destination.clone();
+            let resolved = ResolvedRule { destination, ..source.resolve(policy, manager) };
+            hops.push(Self { resolved, is_undelivered: true });
         }
-        Ok(route)
+        Ok(hops)
+    }
+
+    pub fn route(&self) -> Route<'_> {
+        let route = if self.is_undelivered { Route::Undelivered } else { Route::Onward };
+        route(&self.resolved.destination, self.resolved.rule.as_ref())
     }
 }
 

@@ -4,12 +4,11 @@
 
 use std::borrow::Cow;
 
+use libmqm_sys::{MQGMO, MQMD};
 use mqseal_envelope::{Dialect, Head, Header, MAGIC};
-use mqseal_interceptor::{Caller, Receipt, Refusal, RefusalKind, Snapshot};
+use mqseal_interceptor::{Appended, Refusal, RefusalKind, Sealer};
 use mqseal_mqformat::lookup::Stored;
 use mqseal_mqformat::{Chain, Kind, MqProperty, Shape, chain, field, format, properties, rfh2};
-use mqseal_policy::Rule;
-use mqseal_property::Property;
 
 /// A message, or the part of one that comes before its payload.
 #[derive(Clone)]
@@ -22,11 +21,34 @@ pub struct Parts<'a> {
     pub attached: Cow<'a, [MqProperty]>,
 }
 
-/// The stored form of a message, at the start of a buffer.
-pub(crate) struct Sealed {
-    pub shape: Shape,
-    pub length: usize,
-    pub receipt: Receipt,
+/// What MQ is to store in place of a message's data.
+pub struct Replacement {
+    pub(crate) shape: Shape,
+    /// The data is its first `length` bytes.
+    pub(crate) buffer: Vec<u8>,
+    pub(crate) length: usize,
+    /// The message handles' properties are inside it.
+    pub(crate) without_handles: bool,
+}
+
+/// A message as MQ returned it to the exit.
+#[derive(Clone)]
+pub(crate) struct StoredMessage<'a> {
+    pub md: MQMD,
+    pub gmo: MQGMO,
+    pub message: Parts<'a>,
+    /// It is stored in segments, and this is all of them.
+    pub joined: bool,
+}
+
+impl<'a> StoredMessage<'a> {
+    pub fn new(md: MQMD, gmo: MQGMO, data: &'a [u8]) -> Self {
+        Self { md, gmo, message: Parts::new(Shape::of(&md), data), joined: false }
+    }
+
+    pub fn into_owned(self) -> StoredMessage<'static> {
+        StoredMessage { message: self.message.into_owned(), ..self }
+    }
 }
 
 impl<'a> Parts<'a> {
@@ -48,6 +70,11 @@ impl<'a> Parts<'a> {
     /// All of its properties.
     pub fn properties(&self) -> Vec<MqProperty> {
         properties::read(self.shape, &self.data, &self.attached)
+    }
+
+    pub(crate) fn into_owned(self) -> Parts<'static> {
+        let Self { shape, data, attached } = self;
+        Parts { shape, data: data.into_owned().into(), attached: attached.into_owned().into() }
     }
 
     /// Its headers alone.
@@ -107,15 +134,14 @@ impl<'a> Parts<'a> {
         all
     }
 
-    /// Writes the stored form to `out`. If `rule` leaves properties readable, those beside
+    /// Writes the stored form to `buffer`. If the rule leaves properties readable, those beside
     /// the data are not included.
     pub(crate) fn seal(
         &self,
-        snapshot: &Snapshot,
-        (rule, sender): (&Rule, &Caller),
-        marks: &[Property],
-        out: &mut Vec<u8>,
-    ) -> Result<Sealed, Refusal> {
+        sealer: &mut Sealer<'_>,
+        mut buffer: Vec<u8>,
+    ) -> Result<Replacement, Refusal> {
+        let rule = sealer.rule();
         let whole = rule.encrypt_rfh2_header;
         let (clear, inner) = clear_headers(self.shape, &self.data, !whole);
         let payload = self.payload();
@@ -130,20 +156,20 @@ impl<'a> Parts<'a> {
             ccsid: inner.ccsid,
             headers: &self.data[clear..self.data.len() - payload.len()],
             attached: &attached,
-            properties: marks.into(),
             ..Head::default()
         };
         let mut front = self.data[..clear].to_vec();
         let mut shape = declare(self.shape, &mut front, inner.with_format(format::NONE));
         if whole && !(rule.clear.is_empty() && rule.searchable.is_empty()) {
-            let copies = snapshot.copies(rule, crate::naming, &Stored(&self.properties()))?;
+            let copies = sealer.copies(crate::naming, &Stored(&self.properties()))?;
             let copies: Vec<_> = copies.into_iter().map(MqProperty::from).collect();
             let merged = properties::merge(shape, &front, &copies).map_err(bad_name)?;
             (shape, front) = (merged.shape, merged.headers.into_owned());
         }
-        let sealed = snapshot.seal(rule, sender, head, payload, (out, front.len()))?;
-        out[..front.len()].copy_from_slice(&front);
-        Ok(Sealed { shape, length: sealed.end, receipt: sealed.receipt })
+        let at = front.len();
+        let length = at + sealer.seal(head, payload, &mut Appended { buffer: &mut buffer, at })?;
+        buffer[..at].copy_from_slice(&front);
+        Ok(Replacement { shape, buffer, length, without_handles: whole })
     }
 }
 

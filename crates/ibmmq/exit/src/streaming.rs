@@ -5,14 +5,13 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use libmqm_sys as mq;
-use mqseal_interceptor::{Receipt, Snapshot};
+use mqseal_interceptor::Snapshot;
 use mqseal_mqi::Target;
 use mqseal_policy::Verb;
-use mqseal_trail::{Action, Outcome};
 
-use crate::connection::{Object, Site};
-use crate::cover::Place;
+use crate::connection::{Object, QueueManager};
 use crate::note::Note;
+use crate::place::Place;
 
 /// How long a process goes by what it found out about a queue.
 const FRESH: Duration = Duration::from_secs(600);
@@ -41,17 +40,22 @@ impl Inquired {
 }
 
 /// Looks where a queue that is being opened streams to. A caller without `+inq` finds nothing.
-pub(crate) fn check(snapshot: &Snapshot, site: &Site, inquired: &Inquired, object: &Object) {
-    let (policy, mqi, manager) = (snapshot.policy(), site.mqi, &site.manager);
-    let is_covered = object.cover.rule.is_some();
+pub(crate) fn check(
+    snapshot: &Snapshot,
+    qmgr: &QueueManager,
+    inquired: &Inquired,
+    object: &Object,
+) {
+    let (policy, mqi, manager) = (snapshot.policy(), qmgr.mqi, &qmgr.name);
+    let is_covered = object.resolved.rule.is_some();
     let is_due = |queue: &&str| {
         (is_covered || !queue.starts_with("AMQ.") && !queue.starts_with("SYSTEM."))
             && policy.rules.iter().any(|rule| !rule.queues.is_empty())
             && inquired.is_due(snapshot, format!("{manager} {queue}"))
     };
     let Some(source) = object.place.local_queue().filter(is_due) else { return };
-    let ask = |hobj| mqi.name(hobj, mq::MQCA_STREAM_QUEUE_NAME);
-    let name = crate::open::inquire(mqi, Target::queue(source), ask).unwrap_or_default();
+    let request = |hobj| mqi.name(hobj, mq::MQCA_STREAM_QUEUE_NAME);
+    let name = crate::open::inquire(mqi, Target::queue(source), request).unwrap_or_default();
     if name.is_empty() {
         return;
     }
@@ -59,13 +63,13 @@ pub(crate) fn check(snapshot: &Snapshot, site: &Site, inquired: &Inquired, objec
     let Ok(place) = Place::probe_or_name(mqi, manager, &target, Place::for_output(0)) else {
         return;
     };
-    let copies = place.cover(policy, manager);
-    if copies.seals() && !object.cover.seals() {
+    let copies = place.resolve(policy, manager);
+    if copies.seals() && !object.resolved.seals() {
         let cause = format!(
-            "{source:?} streams to it unsealed: cover that queue too, or clear its STREAMQ"
+            "puts to {source:?} succeed, and MQ copies each to this queue unsealed: cover that \
+             queue too, or clear its STREAMQ"
         );
-        let call = copies.call(object.who.caller(), Verb::Put);
-        snapshot.report(&call, Action::Put, Outcome::Failed, &Receipt::default(), &cause);
+        snapshot.report_unsealed(&copies.call(object.principal.caller(), Verb::Put), &cause);
     } else if is_covered && copies.rule.is_none() {
         let noted = Note::streamed(policy, manager, &copies.destination).write();
         let failure = noted.err().map(|error| format!(" (it could not be noted: {error})"));

@@ -12,13 +12,13 @@ use mqseal_mqi::{Hobj, Reason, Subscription};
 use mqseal_policy::{Kind, Verb, Wildcards};
 
 use crate::connection::{Connection, Object};
-use crate::cover::{Cover, Place};
-use crate::identity::Who;
+use crate::identity::Principal;
 use crate::note::Note;
 use crate::open::{admit, prepare_reading};
+use crate::place::{Place, ResolvedRule};
 use crate::selection::{self, Selection};
 
-const CARRIER: (&str, &str) = ("(mqseal.s IS NULL OR mqseal.s <> '", "')");
+const WRAPPER: (&str, &str) = ("(mqseal.s IS NULL OR mqseal.s <> '", "')");
 
 const SHARED_QUEUE: &str = "the subscription delivers to a queue that others may read";
 
@@ -26,13 +26,13 @@ impl Connection {
     /// Decides what selector MQ is given.
     pub fn before_subscribe(
         &mut self,
-        who: &Who,
+        principal: &Principal,
         asked: &Subscription,
         hobj: Hobj,
     ) -> Result<String, Reason> {
         crate::blind::admit_subscription(&self.snapshot, asked)?;
         let defines = asked.options & (mq::MQSO_CREATE | mq::MQSO_ALTER) != 0;
-        let queue = self.object(hobj).map(|(.., object)| object.cover.clone());
+        let queue = self.object(hobj).map(|(.., object)| object.resolved.clone());
         let queue = queue.filter(|it| it.rule.is_some() && asked.options & mq::MQSO_MANAGED == 0);
         let no_topics = self.snapshot.policy().rules.iter().all(|rule| rule.topics.is_empty());
         if !defines || no_topics && queue.is_none() {
@@ -41,20 +41,20 @@ impl Connection {
         let filter = self.whole_topic(asked)?;
         let (snapshot, wildcards) = (&*self.snapshot, wildcards(asked));
         let rules = snapshot.policy().reach(Kind::Topic, &filter, wildcards).rules;
-        let cover =
-            Place::Subscription { filter, wildcards, managed: true }.cover(snapshot.policy(), "");
-        queue.map_or(Ok(()), |queue| admit_onto(snapshot, &cover, &queue, who))?;
-        let call = cover.call(who.caller(), Verb::Get);
+        let resolved =
+            Place::Subscription { filter, wildcards, managed: true }.resolve(snapshot.policy(), "");
+        queue.map_or(Ok(()), |queue| admit_onto(snapshot, &resolved, &queue, principal))?;
+        let call = resolved.call(principal.caller(), Verb::Get);
         if rules.is_empty() || call.by_mover() {
             return Ok(asked.selector.clone());
         }
-        admit(snapshot, &cover, who, Verb::Get)?;
+        admit(snapshot, &resolved, principal, Verb::Get)?;
         if selection::parse(&asked.selector)?.is_none() {
             return Ok(String::new());
         }
         if asked.options & mq::MQSO_MANAGED != 0 {
             let planned = Selection::plan(snapshot, &call, &asked.selector, None)?;
-            return carry(snapshot, &call, &planned.given, &asked.selector);
+            return wrap(snapshot, &call, &planned.given, &asked.selector);
         }
         let hiding = rules.iter().find(|rule| !selection::works_as_written(rule, &asked.selector));
         match (hiding, call.rule) {
@@ -77,11 +77,13 @@ impl Connection {
     /// Returns its selector as the application wrote it.
     pub fn after_subscribe(
         &mut self,
-        who: Arc<Who>,
+        principal: Arc<Principal>,
         made: &Subscription,
-        (given, hobj, hsub): (Hobj, Hobj, Hobj),
+        given: Hobj,
+        hobj: Hobj,
+        hsub: Hobj,
     ) -> Result<String, Reason> {
-        let (mqi, asked_managed) = (self.site.mqi, made.options & mq::MQSO_MANAGED != 0);
+        let (mqi, asked_managed) = (self.qmgr.mqi, made.options & mq::MQSO_MANAGED != 0);
         // Resuming with no handle returns one, whether or not the subscription is managed.
         let returned = hobj != given || asked_managed && !self.objects.contains_key(&hobj);
         let name = returned.then(|| mqi.name(hobj, mq::MQCA_Q_NAME).ok()).flatten();
@@ -94,10 +96,14 @@ impl Connection {
         };
         let admitted = crate::blind::admit(&self.snapshot, &place(managed)).and_then(|()| {
             if !managed {
-                self.admit_unmanaged(hobj, &place(true).cover(self.snapshot.policy(), ""), &who)?;
+                self.admit_unmanaged(
+                    hobj,
+                    &place(true).resolve(self.snapshot.policy(), ""),
+                    &principal,
+                )?;
             }
             match returned {
-                true => self.admit_returned(hobj, place(managed), who, made),
+                true => self.admit_returned(hobj, place(managed), principal, made),
                 false => Ok(made.selector.clone()),
             }
         });
@@ -113,42 +119,48 @@ impl Connection {
         &mut self,
         hobj: Hobj,
         place: Place,
-        who: Arc<Who>,
+        principal: Arc<Principal>,
         made: &Subscription,
     ) -> Result<String, Reason> {
-        let (snapshot, site) = (&*self.snapshot, &mut self.site);
-        let mut object = Object { place, who, options: mq::MQOO_INPUT_SHARED, ..Object::default() };
-        object.review(snapshot, site);
-        let call = object.cover.call(object.who.caller(), Verb::Get);
-        let carried = carried(snapshot, &made.selector);
-        let carried = carried.map_err(|refusal| crate::refuse(snapshot, &call, refusal))?;
-        let text = carried.as_deref().unwrap_or(&made.selector);
-        object.selection = match &carried {
+        let (snapshot, qmgr) = (&*self.snapshot, &mut self.qmgr);
+        let mut object =
+            Object { place, principal, options: mq::MQOO_INPUT_SHARED, ..Object::default() };
+        object.review(snapshot, qmgr);
+        let call = object.resolved.call(object.principal.caller(), Verb::Get);
+        let wrapped = wrapped(snapshot, &made.selector);
+        let wrapped = wrapped.map_err(|refusal| crate::refuse(snapshot, &call, refusal))?;
+        let text = wrapped.as_deref().unwrap_or(&made.selector);
+        object.selection = match &wrapped {
             Some(text) => Selection { filter: selection::parse(text)?, ..Selection::default() },
             None => Selection::as_written(text),
         };
-        object.review(snapshot, site);
+        object.review(snapshot, qmgr);
         if !object.gets_pass {
-            admit(snapshot, &object.cover, &object.who, Verb::Get)?;
+            admit(snapshot, &object.resolved, &object.principal, Verb::Get)?;
         }
-        prepare_reading(snapshot, site, hobj, &mut object)?;
+        prepare_reading(snapshot, qmgr, hobj, &mut object)?;
         self.remember(hobj, object);
         Ok(text.into())
     }
 
-    fn admit_unmanaged(&mut self, hobj: Hobj, cover: &Cover, who: &Who) -> Result<(), Reason> {
-        if cover.rule.is_none() && !cover.by_topic {
+    fn admit_unmanaged(
+        &mut self,
+        hobj: Hobj,
+        resolved: &ResolvedRule,
+        principal: &Principal,
+    ) -> Result<(), Reason> {
+        if resolved.rule.is_none() && !resolved.by_topic {
             return Ok(());
         }
-        admit(&self.snapshot, cover, who, Verb::Get)?;
+        admit(&self.snapshot, resolved, principal, Verb::Get)?;
         let Some(object) = self.objects.get_mut(&hobj) else { return Ok(()) };
         let Some(queue) = object.place.local_queue() else { return Ok(()) };
-        Note::subscribed(self.snapshot.policy(), &self.site.manager, queue).write().map_err(
+        Note::subscribed(self.snapshot.policy(), &self.qmgr.name, queue).write().map_err(
             |error| {
                 let cause = format!("cannot note the subscription in the audit folder: {error}");
                 crate::refuse(
                     &self.snapshot,
-                    &cover.call(who.caller(), Verb::Get),
+                    &resolved.call(principal.caller(), Verb::Get),
                     Refusal::new(RefusalKind::Audit, cause),
                 )
             },
@@ -164,10 +176,9 @@ impl Connection {
         }
         let options = mq::MQSO_CREATE
             | mq::MQSO_MANAGED
-            | mq::MQSO_NEW_PUBLICATIONS_ONLY
             | mq::MQSO_PUBLICATIONS_ON_REQUEST
             | asked.options & mq::MQSO_WILDCARD_CHAR;
-        let (object, topic, mqi) = (asked.object.clone(), asked.topic.clone(), self.site.mqi);
+        let (object, topic, mqi) = (asked.object.clone(), asked.topic.clone(), self.qmgr.mqi);
         let mut probe = Subscription { options, object, topic, ..Subscription::default() };
         let (hobj, hsub) = mqi.subscribe(&mut probe, mq::MQHO_NONE)?;
         mqi.close(hsub, mq::MQCO_NONE).and(mqi.close(hobj, mq::MQCO_NONE)).map(|()| probe.topic)
@@ -175,10 +186,15 @@ impl Connection {
 }
 
 /// MQ puts publications on a subscription's queue unseen, so they must be sealed already.
-fn admit_onto(snapshot: &Snapshot, topics: &Cover, queue: &Cover, who: &Who) -> Result<(), Reason> {
+fn admit_onto(
+    snapshot: &Snapshot,
+    topics: &ResolvedRule,
+    queue: &ResolvedRule,
+    principal: &Principal,
+) -> Result<(), Reason> {
     let Some(rule) = &queue.rule else { return Ok(()) };
     if topics.rule.as_ref().is_none_or(|own| !Arc::ptr_eq(own, rule)) {
-        admit(snapshot, queue, who, Verb::Put)?;
+        admit(snapshot, queue, principal, Verb::Put)?;
     }
     if topics.seals() || rule.plaintext_allowed {
         return Ok(());
@@ -187,7 +203,7 @@ fn admit_onto(snapshot: &Snapshot, topics: &Cover, queue: &Cover, who: &Who) -> 
         "publications on {:?} would reach the queue unsealed: add them to the topics of rule {:?}",
         topics.destination, rule.name
     );
-    let call = queue.call(who.caller(), Verb::Put);
+    let call = queue.call(principal.caller(), Verb::Put);
     Err(crate::refuse(snapshot, &call, Refusal::new(RefusalKind::Unsealable, cause)))
 }
 
@@ -195,12 +211,12 @@ fn wildcards(of: &Subscription) -> Wildcards {
     if of.options & mq::MQSO_WILDCARD_CHAR == 0 { Wildcards::IbmMq } else { Wildcards::IbmMqChar }
 }
 
-/// The selector for MQ: `planned`, where there is room for it, and the carrier of `own`.
-fn carry(snapshot: &Snapshot, call: &Call<'_>, planned: &str, own: &str) -> Result<String, Reason> {
+/// The selector for MQ: `planned`, where there is room for it, and then `own`, sealed.
+fn wrap(snapshot: &Snapshot, call: &Call<'_>, planned: &str, own: &str) -> Result<String, Reason> {
     let keys = snapshot.keys().map_err(|refusal| crate::refuse(snapshot, call, refusal))?;
-    let carrier = [CARRIER.0, &keys.seal_selector(own), CARRIER.1].concat();
-    let both = (!planned.is_empty()).then(|| format!("({planned}) AND {carrier}"));
-    let mut choices = both.into_iter().chain([carrier]);
+    let wrapper = [WRAPPER.0, &keys.seal_selector(own), WRAPPER.1].concat();
+    let both = (!planned.is_empty()).then(|| format!("({planned}) AND {wrapper}"));
+    let mut choices = both.into_iter().chain([wrapper]);
     choices.find(|text| text.len() <= mqseal_selector::MAX_LENGTH).ok_or_else(|| {
         let cause = "the selector is too long to store sealed: shorten it to 7,500 bytes";
         crate::refuse(snapshot, call, Refusal::new(RefusalKind::Selector, cause))
@@ -208,8 +224,8 @@ fn carry(snapshot: &Snapshot, call: &Call<'_>, planned: &str, own: &str) -> Resu
 }
 
 /// The application's selector, if `stored` carries one.
-fn carried(snapshot: &Snapshot, stored: &str) -> Result<Option<String>, Refusal> {
-    let sealed = stored.strip_suffix(CARRIER.1).and_then(|rest| rest.rsplit_once(CARRIER.0));
+fn wrapped(snapshot: &Snapshot, stored: &str) -> Result<Option<String>, Refusal> {
+    let sealed = stored.strip_suffix(WRAPPER.1).and_then(|rest| rest.rsplit_once(WRAPPER.0));
     let Some((_, sealed)) = sealed else { return Ok(None) };
     let cause = "the subscription's selector was sealed under another keyring: make it again";
     let opened = snapshot.keys()?.open_selector(sealed);

@@ -2,7 +2,7 @@
 //!
 //! A builder's `own` gives the byte order and character set in which to write.
 
-use libmqm_sys::{self as mq, MQMD};
+use libmqm_sys::MQMD;
 
 use crate::wire::Wire;
 use crate::{Chain, Header, Kind, Reason, Shape, descriptor, field, format};
@@ -23,7 +23,9 @@ pub struct DeadLetter {
     pub reason: Reason,
     /// Where it was going.
     pub destination: Destination,
-    /// The program that gave up on it.
+    /// The kind of program that gave up on it: an `MQAT_*` value.
+    pub application_type: i32,
+    /// That program.
     pub application: String,
     /// When, as `YYYYMMDD`.
     pub date: String,
@@ -56,6 +58,7 @@ impl DeadLetter {
         Some(Self {
             reason: wire.int(bytes, 8).filter(|_| header.kind == Kind::Dlh)?,
             destination: Destination::read(header, data)?,
+            application_type: wire.int(bytes, 124)?,
             application: field::text(&field::chars(wire.chars::<28>(bytes, 128)?)),
             date: field::text(&field::chars(wire.chars::<8>(bytes, 156)?)),
             time: field::text(&field::chars(wire.chars::<8>(bytes, 164)?)),
@@ -68,7 +71,7 @@ impl DeadLetter {
         wire.push_int(&mut out, self.reason);
         self.destination.push(wire, &mut out);
         wire.push_shape(&mut out, following);
-        wire.push_int(&mut out, mq::MQAT_UNIX);
+        wire.push_int(&mut out, self.application_type);
         push_text::<28>(wire, &mut out, &self.application);
         push_text::<8>(wire, &mut out, &self.date);
         push_text::<8>(wire, &mut out, &self.time);

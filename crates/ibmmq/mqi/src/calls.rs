@@ -206,8 +206,10 @@ impl Mqi {
     pub fn convert(
         self,
         options: i32,
-        (from, source): (i32, &[u8]),
-        (to, target): (i32, &mut [u8]),
+        from: i32,
+        source: &[u8],
+        to: i32,
+        target: &mut [u8],
     ) -> Result<usize, Reason> {
         let (given, room, mut length) = (clamp(source.len()), clamp(target.len()), 0);
         let (source, out) = (source.as_ptr().cast_mut().cast(), target.as_mut_ptr().cast());

@@ -62,7 +62,12 @@ impl Channel<'_> {
         let Err(reason) = put(receiver, target, authority, md, data) else { return Ok(()) };
 
         let own = Shape::new(format::DLH, mq::MQENC_NATIVE, self.to.config().ccsid);
-        let letter = DeadLetter { reason, destination, ..DeadLetter::default() };
+        let letter = DeadLetter {
+            reason,
+            destination,
+            application_type: mq::MQAT_UNIX,
+            ..DeadLetter::default()
+        };
         let data = [&letter.build(own, Shape::of(&md)), data].concat();
         own.apply(&mut md);
         put(receiver, Target::queue(DEAD_LETTER_QUEUE), 0, md, &data)

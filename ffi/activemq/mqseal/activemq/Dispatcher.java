@@ -1,6 +1,9 @@
 package mqseal.activemq;
 
 import java.util.concurrent.Executor;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
+import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.broker.ConsumerBrokerExchange;
@@ -40,13 +43,13 @@ final class Dispatcher {
         }
         ActiveMQDestination destination =
                 dispatch.getDestination() == null ? message.getDestination() : dispatch.getDestination();
-        Access access = reader.access(destination);
-        if (Reader.isOtherTraffic(access, message)) {
+        Session session = reader.session(destination);
+        if (Reader.isOtherTraffic(session, message)) {
             return;
         }
         reader.guarded = true;
         try {
-            if (!deliver(reader, access, dispatch, destination)) {
+            if (!deliver(reader, session, dispatch, destination)) {
                 drop(reader, dispatch);
             }
         } catch (Exception failure) {
@@ -57,59 +60,46 @@ final class Dispatcher {
     }
 
     /** False if the consumer is not to have the message, and nobody needs it to stay. */
-    private boolean deliver(Reader reader, Access access, MessageDispatch dispatch, ActiveMQDestination destination)
+    private boolean deliver(Reader reader, Session session, MessageDispatch dispatch, ActiveMQDestination destination)
             throws Exception {
         Message message = dispatch.getMessage();
-        Call call = reader.call(access, message, destination);
-        boolean durable = reader.info.isDurable();
         // A durable subscription keeps what it could not judge when the message arrived.
-        if (durable && !reader.selector.takesAll() && !isWanted(reader, access, call, message, destination)) {
+        if (reader.info.isDurable() && !reader.selector.takesAll() && !isWanted(reader, session, message, destination)) {
             return false;
         }
-        Reply reply = reader.read(Core.Op.DELIVER, call, message);
-        if (reply.status == Reply.Status.DONE) {
-            dispatch.setMessage(Head.open(message, reply));
-        }
-        if (reply.status == Reply.Status.DONE || reply.status == Reply.Status.UNCHANGED) {
-            reader.bindReplies(access, message, destination);
-            return true;
-        }
-        String[] parts = reply.text().split("\0", 2);
-        String why = reply.status == Reply.Status.HIDDEN ? "it is outside the reader's boundary" : parts[parts.length - 1];
-        boolean browses = reader.verb == Call.Verb.BROWSE;
-        if (reply.status == Reply.Status.QUARANTINE && !browses) {
-            quarantine.take(call, message, destination, parts[0], why);
-            return false;
-        } else if (reply.status == Reply.Status.HIDDEN && destination.isTopic()) {
-            return false;
-        }
-        core.report(call, null, "refused", why);
-        if (browses) {
-            return false;
-        } else if (reply.status == Reply.Status.NOT_ALLOWED && destination.isTopic()) {
-            // A subscriber who has lost access keeps the backlog. One who did not ask for the covered
-            // topic by name may never have had access, and the copy is nobody else's.
-            if (!durable || access.rule == null || reader.info.getDestination().isPattern()) {
+        Reply reply = session.perform(Op.DELIVER, reader.request(message, destination));
+        switch (reply.status) {
+            case DONE:
+                dispatch.setMessage(Head.open(message, reply));
+                return true;
+            case UNCHANGED:
+                return true;
+            case QUARANTINE:
+                quarantine.take(session, message, destination, reply);
                 return false;
-            }
-        } else if (destination.isTopic() && !durable && access.quarantine != null) {
-            quarantine.take(call, message, destination, access.quarantine, why);
-            return false;
+            default:
+                if (reply.status == Status.SKIP && destination.isTopic()) {
+                    return false;
+                }
+                session.refuse(reply);
+                if (reply.status == Status.DISCARD || reader.verb == Session.Verb.BROWSE) {
+                    return false;
+                }
+                throw new IllegalStateException(reply.text(Field.CAUSE));
         }
-        throw new IllegalStateException(why);
     }
 
     private static boolean isWanted(
-            Reader reader, Access access, Call call, Message message, ActiveMQDestination destination) throws Exception {
+            Reader reader, Session session, Message message, ActiveMQDestination destination) throws Exception {
         if (!Messages.looksSealed(message)) {
             return reader.selector.matchesOpened(message, destination);
         }
-        Reply reply = reader.read(reader.selector.peek, call, message);
-        if (reply.status == Reply.Status.UNCHANGED) {
+        Reply reply = reader.peek(session, message, destination);
+        if (reply.status == Status.UNCHANGED) {
             // A mover's selector must not probe what is sealed, nor may its backlog be dropped unseen.
-            return access.mover || reader.info.isNetworkSubscription() || reader.selector.matchesOpened(message, destination);
+            return session.mover || reader.info.isNetworkSubscription() || reader.selector.matchesOpened(message, destination);
         }
-        return reply.status != Reply.Status.DONE
+        return reply.status != Status.DONE
                 || reader.selector.matchesOpened(Head.open(message, reply), destination);
     }
 

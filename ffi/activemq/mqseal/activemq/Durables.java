@@ -1,9 +1,11 @@
 package mqseal.activemq;
 
 import java.io.IOException;
-import java.lang.reflect.Field;
 import java.util.Map;
 import java.util.Objects;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
+import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.broker.region.AbstractSubscription;
@@ -42,20 +44,18 @@ final class Durables {
     /** Starts the sealed text of a selector that may not be shown what is sealed. */
     private static final String BLIND = "?";
 
-    private final Core core;
     private final Broker broker;
     private final boolean uninstall;
     private final Identity nobody;
-    private final Call call;
-    private final Field expression;
+    private final Session session;
+    private final java.lang.reflect.Field expression;
     private volatile boolean started;
 
     Durables(Core core, Broker broker, boolean uninstall) throws ReflectiveOperationException {
-        this.core = core;
         this.broker = broker;
         this.uninstall = uninstall;
         nobody = new Identity(core, new ConnectionContext());
-        call = new Call(nobody, Call.Verb.GET, new ActiveMQTopic("durable"), null).with(Call.KEY_ONLY | Call.BYTES);
+        session = nobody.session(Session.Verb.GET, new ActiveMQTopic("durable"));
         expression = AbstractSubscription.class.getDeclaredField("selectorExpression");
         expression.setAccessible(true);
     }
@@ -81,7 +81,7 @@ final class Durables {
             regions.removeSubscription(reader.context, old);
         }
         Subscription subscription = regions.addConsumer(reader.context, given);
-        gate(subscription);
+        filter(subscription);
         return subscription;
     }
 
@@ -90,28 +90,28 @@ final class Durables {
                 || !one.getDestination().equals(other.getDestination());
     }
 
-    void gateAtStart() throws IllegalAccessException {
+    void filterAtStart() throws IllegalAccessException {
         if (!started) {
-            gateEach();
+            filterEach();
         }
     }
 
-    /** Gates those that the broker has restored by itself. */
-    void gateAll() throws IllegalAccessException {
-        gateEach();
+    /** Puts a filter on each that the broker has restored by itself. */
+    void filterAll() throws IllegalAccessException {
+        filterEach();
         started = true;
     }
 
-    private void gateEach() throws IllegalAccessException {
+    private void filterEach() throws IllegalAccessException {
         for (Subscription subscription : all().values()) {
-            gate(subscription);
+            filter(subscription);
         }
     }
 
-    private synchronized void gate(Subscription subscription) throws IllegalAccessException {
+    private synchronized void filter(Subscription subscription) throws IllegalAccessException {
         Object parsed = expression.get(subscription);
-        if (subscription.getSelector() != null && !(parsed instanceof Gate)) {
-            expression.set(subscription, new DurableGate((BooleanExpression) parsed, subscription.getSelector()));
+        if (subscription.getSelector() != null && !(parsed instanceof SelectorFilter)) {
+            expression.set(subscription, new DurableFilter((BooleanExpression) parsed, subscription.getSelector()));
         }
     }
 
@@ -158,7 +158,11 @@ final class Durables {
     }
 
     private String seal(String text) {
-        return BEFORE + core.ask(Core.Op.SEAL_SELECTOR, call, text).orThrow().text() + AFTER;
+        return BEFORE + change(Op.SEAL_SELECTOR, text) + AFTER;
+    }
+
+    private String change(Op op, String selector) {
+        return session.perform(op, new Request().text(Field.SELECTOR, selector)).orThrow().text(Field.SELECTOR);
     }
 
     private static String own(String opened) {
@@ -167,17 +171,17 @@ final class Durables {
 
     private String open(String stored) {
         String sealed = stored.substring(BEFORE.length(), stored.length() - AFTER.length());
-        return core.ask(Core.Op.OPEN_SELECTOR, call, sealed).orThrow().text();
+        return change(Op.OPEN_SELECTOR, sealed);
     }
 
     /** What cannot be judged now is kept, and judged again when it is dispatched. */
-    private final class DurableGate extends Gate {
+    private final class DurableFilter extends SelectorFilter {
         private final BooleanExpression parsed;
         private final String stored;
         private volatile boolean blind;
         private volatile Selector selector;
 
-        DurableGate(BooleanExpression parsed, String stored) {
+        DurableFilter(BooleanExpression parsed, String stored) {
             this.parsed = parsed;
             this.stored = stored;
             selector = isSealed(stored) ? null : new Selector(parsed, stored);
@@ -198,13 +202,13 @@ final class Durables {
             }
             if (!Messages.looksSealed(message)) {
                 return isSealed(stored) ? selector.matchesOpened(message, destination) : selector.matchesStored(context);
-            } else if (blind || nobody.access(Call.Verb.GET, destination).rule == null) {
+            } else if (blind || nobody.session(Session.Verb.GET, destination).rule == null) {
                 return true;
             } else if (selector.canUse(message)) {
-                return selector.matchesFresh((Carrier) message, destination);
+                return selector.matchesFresh((SealedMessage) message, destination);
             }
-            Reply reply = Reader.read(core, selector.peek, call, message);
-            return reply.status != Reply.Status.DONE || selector.matchesOpened(Head.open(message, reply), destination);
+            Reply reply = session.perform(Op.PEEK_FOR_BROKER, Request.stored(message).flag(Field.NEEDS_BODY, selector.readsBody));
+            return reply.status != Status.DONE || selector.matchesOpened(Head.open(message, reply), destination);
         }
     }
 }

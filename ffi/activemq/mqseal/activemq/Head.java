@@ -3,6 +3,7 @@ package mqseal.activemq;
 import java.io.DataInputStream;
 import java.io.IOException;
 import java.util.Map;
+import mqseal.activemq.Protocol.Field;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.Message;
 import org.apache.activemq.util.ByteArrayInputStream;
@@ -22,31 +23,28 @@ final class Head {
         this.type = type;
     }
 
-    /** The message that was sealed, from its carrier and the reply to an operation that opens. */
-    static Message open(Message carrier, Reply opened) {
-        int payload = opened.bytes.getInt(opened.bytes.limit() - 4);
-        opened.bytes.position(payload);
-        ByteSequence properties = opened.nextBytes();
-        Message message = Messages.like(carrier, opened.nextText());
-        message.setContent(opened.part(0, payload));
-        message.setMarshalledProperties(properties);
-        message.setCorrelationId(opened.nextText());
-        message.setType(opened.nextText());
+    /** The message that was sealed, from its stored form and the reply to an operation that opens. */
+    static Message open(Message stored, Reply opened) {
+        Message message = Messages.like(stored, opened.text(Field.FORMAT));
+        message.setContent(opened.bytes(Field.CONTENT));
+        message.setMarshalledProperties(opened.bytes(Field.PROPERTIES));
+        message.setCorrelationId(opened.text(Field.CORRELATION_ID));
+        message.setType(opened.text(Field.JMS_TYPE));
         return message;
     }
 
-    /** The carrier as a selector should see it. */
-    Message view(Message carrier) throws IOException {
+    /** The stored message as a selector should see it. */
+    Message forSelector(Message stored) throws IOException {
         if (unmarshalled == null && marshalled != null) {
             unmarshalled = MarshallingSupport.unmarshalPrimitiveMap(
                     new DataInputStream(new ByteArrayInputStream(marshalled)));
         }
-        return new View(carrier, this);
+        return new Opened(stored, this);
     }
 
-    private static final class View extends ActiveMQMessage {
-        View(Message carrier, Head head) {
-            Messages.copyHeaders(carrier, this);
+    private static final class Opened extends ActiveMQMessage {
+        Opened(Message stored, Head head) {
+            Messages.copyHeaders(stored, this);
             properties = head.unmarshalled;
             correlationId = head.correlationId;
             type = head.type;

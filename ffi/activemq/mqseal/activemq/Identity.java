@@ -10,9 +10,9 @@ import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.security.SecurityContext;
 
-/** A user as the broker authenticated them, with what the policy last said of them. */
+/** A user as the broker authenticated them, with their sessions. */
 final class Identity {
-    /** How many destinations' answers are remembered for each verb. */
+    /** How many destinations' sessions are remembered for each verb. */
     private static final int REMEMBERED = 1024;
 
     final String user;
@@ -23,7 +23,7 @@ final class Identity {
     final boolean isBridge;
 
     private final Core core;
-    private final List<Map<ActiveMQDestination, Access>> answers =
+    private final List<Map<ActiveMQDestination, Session>> sessions =
             List.of(new ConcurrentHashMap<>(), new ConcurrentHashMap<>(), new ConcurrentHashMap<>());
 
     /** The name that a client merely claims is never used. */
@@ -45,26 +45,26 @@ final class Identity {
         }
     }
 
+    static Identity ofBroker(Core core) {
+        ConnectionContext own = new ConnectionContext();
+        own.setSecurityContext(SecurityContext.BROKER_SECURITY_CONTEXT);
+        return new Identity(core, own);
+    }
+
     boolean isBroker() {
         return security != null && security.isBrokerContext();
     }
 
-    /** What the destination's own rule says. */
-    Access access(Call.Verb verb, ActiveMQDestination destination) {
-        Map<ActiveMQDestination, Access> known = answers.get(verb.ordinal());
-        Access access = known.get(destination);
-        if (access == null || access.epoch != core.epoch()) {
-            access = access(verb, destination, null);
+    Session session(Session.Verb verb, ActiveMQDestination destination) {
+        Map<ActiveMQDestination, Session> known = sessions.get(verb.ordinal());
+        Session session = known.get(destination);
+        if (session == null || session.epoch != core.epoch()) {
+            session = new Session(core, this, verb, destination);
             if (known.size() >= REMEMBERED) {
                 known.clear();
             }
-            known.put(destination, access);
+            known.put(destination, session);
         }
-        return access;
-    }
-
-    /** What that rule says or, if there is none, the rule of {@code source}. */
-    Access access(Call.Verb verb, ActiveMQDestination destination, ActiveMQDestination source) {
-        return new Access(core, new Call(this, verb, destination, source));
+        return session;
     }
 }

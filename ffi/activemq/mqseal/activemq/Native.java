@@ -24,14 +24,14 @@ final class Native {
         linked = true;
     }
 
-    static native long load(byte[] path);
+    static native long start(byte[] path, byte[] names);
 
     static native long generation(long host);
 
     static native void closeTrail(long host);
 
     static native byte[] call(
-            long host, int op, byte[] call, byte[] fields,
+            long host, long session, int op, byte[] fields,
             byte[] properties, int propertiesOffset, int propertiesLength,
             byte[] content, int contentOffset, int contentLength);
 }

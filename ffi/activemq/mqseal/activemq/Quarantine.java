@@ -1,11 +1,16 @@
 package mqseal.activemq;
 
 import java.util.Collections;
+import java.util.Iterator;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.atomic.AtomicLong;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
+import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.command.ActiveMQDestination;
@@ -23,9 +28,8 @@ final class Quarantine {
     private static final long DRAIN_NANOSECONDS = 2_000_000_000L;
     private static final int REMEMBERED = 10_000;
 
-    private final Core core;
+    private final Identity broker;
     private final Broker next;
-    private final Sender sender;
     /** A copy gets a new id, or the queue would take a second visit for a duplicate. */
     private final ProducerId producer = new ProducerId("ID:mqseal-" + UUID.randomUUID() + ":1:1");
     private final AtomicLong sequence = new AtomicLong();
@@ -40,20 +44,25 @@ final class Quarantine {
     });
     private long drained = System.nanoTime() - DRAIN_NANOSECONDS;
 
-    Quarantine(Core core, Broker next, Sender sender) {
-        this.core = core;
+    Quarantine(Core core, Broker next) {
         this.next = next;
-        this.sender = sender;
+        broker = Identity.ofBroker(core);
     }
 
     /** Returns once the copy is safe, and throws if it cannot be made so. */
-    synchronized void take(Call call, Message message, ActiveMQDestination from, String queue, String why)
-            throws Exception {
+    synchronized void take(Session session, Message message, ActiveMQDestination from, Reply withheld) throws Exception {
         if (from.isTopic() && copied.contains(message.getMessageId())) {
             return;
         }
-        Message copy = (Messages.looksSealed(message) ? message : sender.sealForBroker(message, from)).copy();
-        copy.setProperty("mqsealCause", why);
+        Request request = Request.whole(message).withheld(withheld).text(Field.MESSAGE_ID, message.getMessageId().toString());
+        Reply prepared = session.perform(Op.QUARANTINE, request).orThrow();
+        String queue = prepared.text(Field.QUEUE);
+        Message copy = (prepared.status == Status.DONE ? new SealedMessage(message, request, prepared, session.epoch) : message).copy();
+        List<ByteSequence> names = prepared.all(Field.RECORD_NAME);
+        List<ByteSequence> values = prepared.all(Field.RECORD_VALUE);
+        for (int i = 0; i < names.size(); i++) {
+            copy.setProperty(Reply.text(names.get(i)), Reply.text(values.get(i)));
+        }
         copy.setDestination(from);
         copy.setProducerId(producer);
         copy.setMessageId(new MessageId(producer, sequence.incrementAndGet()));
@@ -61,24 +70,18 @@ final class Quarantine {
         copy.setExpiration(0);
         copy.setPersistent(true);
         copy.setResponseRequired(false);
+        Request report = new Request().withheld(withheld).bytes(Field.ENVELOPE, copy.getContent());
         try {
             send(copy, queue);
-            core.report(call, copy.getContent(), "quarantined", "moved to " + queue + ": " + why);
+            session.perform(Op.QUARANTINED, report);
         } catch (Exception failure) {
-            core.report(call, copy.getContent(), "not quarantined", queue + " threw " + failure + ". The cause was: " + why);
-            spool(call, copy, queue);
+            session.perform(Op.QUARANTINED, report.text(Field.FAILURE, "threw " + failure));
+            report.content(new OpenWireFormat(SPOOL_WIRE_VERSION).marshal(copy));
+            session.perform(Op.SPOOL, report.text(Field.BROKER_NAME, next.getBrokerName())).orThrow();
         }
         if (from.isTopic()) {
             copied.add(message.getMessageId());
         }
-    }
-
-    private void spool(Call call, Message copy, String queue) throws Exception {
-        ByteSequence bytes = new OpenWireFormat(SPOOL_WIRE_VERSION).marshal(copy);
-        Reply reply = core.perform(Core.Op.SPOOL, call, null, bytes, next.getBrokerName(), queue);
-        boolean kept = reply.status == Reply.Status.DONE;
-        core.report(call, copy.getContent(), kept ? "spooled" : "not spooled", kept ? "waits for " + queue : reply.text());
-        reply.orThrow();
     }
 
     /** Moves what waits in the spool, if it is time to look. Only the watcher calls it. */
@@ -87,14 +90,14 @@ final class Quarantine {
             return;
         }
         drained = System.nanoTime();
-        Identity broker = new Identity(core, context());
+        Session session = broker.session(Session.Verb.PUT, new ActiveMQQueue("spool"));
         String name = next.getBrokerName();
         for (boolean moved = true; moved; ) {
             moved = false;
-            Reply waiting = core.ask(Core.Op.NEXT_SPOOLED, broker.access(Call.Verb.PUT, new ActiveMQQueue("spool")).call, name);
-            while (waiting.orThrow().bytes.hasRemaining()) {
-                String queue = waiting.nextText();
-                ByteSequence bytes = waiting.nextBytes();
+            Reply waiting = session.perform(Op.NEXT_SPOOLED, new Request().text(Field.BROKER_NAME, name)).orThrow();
+            Iterator<ByteSequence> queues = waiting.all(Field.QUEUE).iterator();
+            for (ByteSequence bytes : waiting.all(Field.CONTENT)) {
+                String queue = Reply.text(queues.next());
                 Message message = (Message) new OpenWireFormat(SPOOL_WIRE_VERSION)
                         .unmarshal(new ByteSequence(bytes.data, bytes.offset, bytes.length));
                 try {
@@ -102,9 +105,8 @@ final class Quarantine {
                 } catch (Exception stillFailing) {
                     continue;
                 }
-                Call call = new Call(broker, Call.Verb.PUT, new ActiveMQQueue(queue), null);
-                core.perform(Core.Op.UNSPOOL, call, null, bytes, name, queue).orThrow();
-                core.report(call, message.getContent(), "spooled", "moved from the spool");
+                Request request = new Request().content(bytes).text(Field.BROKER_NAME, name).text(Field.QUEUE, queue);
+                session.perform(Op.UNSPOOL, request.bytes(Field.ENVELOPE, message.getContent())).orThrow();
                 moved = true;
             }
         }

@@ -2,6 +2,8 @@ package mqseal.activemq;
 
 import java.io.IOException;
 import java.util.concurrent.atomic.AtomicBoolean;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
 import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ConsumerInfo;
@@ -14,10 +16,10 @@ final class Reader {
     final ConnectionContext context;
     final ConsumerInfo info;
     final Identity who;
-    final Call.Verb verb;
+    final Session.Verb verb;
     final String selectorText;
     final Selector selector;
-    final Gate gate = new Gate() {
+    final SelectorFilter filter = new SelectorFilter() {
         @Override
         boolean offers(MessageEvaluationContext stored, Message message, ActiveMQDestination destination)
                 throws IOException {
@@ -30,18 +32,14 @@ final class Reader {
     boolean opensAll = true;
     volatile MessagePull lastPull;
 
-    private final Core core;
-    private final Temporaries temporaries;
     /** It passed over a message that it may get later. */
     private final AtomicBoolean waiting = new AtomicBoolean();
 
-    Reader(Core core, Temporaries temporaries, ConnectionContext context, ConsumerInfo info) throws Exception {
-        this.core = core;
-        this.temporaries = temporaries;
+    Reader(Core core, ConnectionContext context, ConsumerInfo info) throws Exception {
         this.context = context;
         this.info = info;
         who = new Identity(core, context);
-        verb = info.isBrowser() ? Call.Verb.BROWSE : Call.Verb.GET;
+        verb = info.isBrowser() ? Session.Verb.BROWSE : Session.Verb.GET;
         selectorText = info.getSelector();
         selector = Selector.parse(selectorText);
     }
@@ -50,80 +48,51 @@ final class Reader {
         return waiting.getAndSet(false);
     }
 
-    Access access(ActiveMQDestination destination) {
-        return who.access(verb, destination);
+    Session session(ActiveMQDestination destination) {
+        return who.session(verb, destination);
     }
 
     /** Whether no rule has anything to say about it. */
-    static boolean isOtherTraffic(Access access, Message message) {
-        return access.rule == null && access.permitted && !Messages.looksSealed(message);
+    static boolean isOtherTraffic(Session session, Message message) {
+        return session.rule == null && session.permitted && !Messages.looksSealed(message);
     }
 
-    /** Where a message counts as being from, if that is not where it is. */
-    ActiveMQDestination source(Message message, ActiveMQDestination destination) throws IOException {
-        if (destination.isTemporary()) {
-            return temporaries.source(destination);
-        } else if (isDeadLetter(message, destination)) {
-            return null;
-        } else if (!destination.equals(message.getDestination())) {
-            return message.getDestination();
+    /** A message on {@code destination} as this reader's session is to see it. */
+    Request request(Message message, ActiveMQDestination destination) throws IOException {
+        Request request = Request.stored(message)
+                .flag(Field.IS_DURABLE, info.isDurable())
+                .flag(Field.IS_WILDCARD, info.getDestination().isPattern());
+        if (destination.isTemporary() || isDeadLetter(message, destination)) {
+            // There a damaged envelope is delivered as stored, which only its body may show.
+            return request.flag(Field.IS_DEAD_LETTER, !destination.isTemporary()).flag(Field.NEEDS_BODY, true);
         }
         ActiveMQDestination original = message.getOriginalDestination();
-        return original == null || original.isComposite() ? null : original;
-    }
-
-    /** The call for one message. */
-    Call call(Access access, Message message, ActiveMQDestination destination) throws IOException {
-        int flags = Messages.isBytes(message) ? Call.BYTES : 0;
-        if (access.rule != null) {
-            return access.call.with(flags);
+        if (!destination.equals(message.getDestination())) {
+            request.destination(Field.SOURCE, message.getDestination());
+        } else if (original != null && !original.isComposite()) {
+            request.destination(Field.SOURCE, original);
         }
-        ActiveMQDestination source = source(message, destination);
-        if (destination.isTemporary()) {
-            flags |= temporaries.isOwner(destination, who) ? Call.OWNER : Call.CARRIED;
-        } else if (isDeadLetter(message, destination)) {
-            flags |= Call.DEAD_LETTER;
-        } else if (source != null) {
-            flags |= Call.CARRIED;
-        }
-        return (source == null ? access.call : new Call(who, verb, destination, source)).with(flags);
+        return request;
     }
 
-    Reply read(Core.Op op, Call call, Message message) throws IOException {
-        return read(core, op, call, message);
-    }
-
-    static Reply read(Core core, Core.Op op, Call call, Message message) throws IOException {
-        return core.perform(
-                op, call, Messages.properties(message),
-                Messages.looksSealed(message) ? message.getContent() : null,
-                message.getCorrelationId(), message.getType());
-    }
-
-    /** The reply to a request that this reader was given is sealed as the request was. */
-    void bindReplies(Access access, Message request, ActiveMQDestination destination) throws IOException {
-        if (request.getReplyTo() != null) {
-            ActiveMQDestination source = access.rule == null ? source(request, destination) : destination;
-            if (source != null && access(source).rule != null) {
-                temporaries.bind(request.getReplyTo(), source, null);
-            }
-        }
+    /** Opens as much of a message as the selector reads, and records nothing. */
+    Reply peek(Session session, Message message, ActiveMQDestination destination) throws IOException {
+        return session.perform(Op.PEEK, request(message, destination).flag(Field.NEEDS_BODY, selector.readsBody));
     }
 
     private boolean isOffered(MessageEvaluationContext stored, Message message, ActiveMQDestination destination)
             throws IOException {
-        Access access = access(destination);
-        if (isOtherTraffic(access, message)) {
+        Session session = session(destination);
+        if (isOtherTraffic(session, message)) {
             return selector.matchesStored(stored);
         }
-        if (access.permitted && access.rule != null && !access.mover && !access.bounded && selector.canUse(message)) {
-            Access sealer = ((Carrier) message).sealedUnder;
-            if (sealer.epoch == access.epoch && access.rule.equals(sealer.rule)) {
-                return selector.matchesFresh((Carrier) message, destination);
+        if (session.permitted && session.rule != null && !session.mover && !session.bounded && selector.canUse(message)) {
+            SealedMessage sealed = (SealedMessage) message;
+            if (sealed.epoch == session.epoch && session.rule.equals(sealed.rule)) {
+                return selector.matchesFresh(sealed, destination);
             }
         }
-        Call call = call(access, message, destination);
-        Reply reply = read(selector.peek, call, message);
+        Reply reply = peek(session, message, destination);
         switch (reply.status) {
             case DONE:
                 return selector.takesAll() || selector.matchesOpened(Head.open(message, reply), destination);
@@ -131,17 +100,18 @@ final class Reader {
                 if (!Messages.looksSealed(message)) {
                     return selector.matchesOpened(message, destination);
                 }
-                // A mover's selector must not probe what is sealed. The far broker applies a bridge's.
+                // A user in allow.move receives envelopes, so their selector tests only what is stored
+                // readable. A bridge's selector is applied by the far broker.
                 return info.isNetworkSubscription() || selector.matchesStored(stored);
             case QUARANTINE:
                 return true;
-            case HIDDEN:
+            case SKIP:
                 return false;
             default:
-                if (access.firstRefusal()) {
-                    core.report(call, null, "refused", reply.text());
+                if (session.firstRefusal()) {
+                    session.refuse(reply);
                 }
-                boolean later = reply.status != Reply.Status.NOT_ALLOWED;
+                boolean later = reply.has(Field.MAY_WORK_LATER);
                 waiting.compareAndSet(false, later);
                 // A topic keeps nothing for later, so its dispatch must find the message a place.
                 return later && destination.isTopic();

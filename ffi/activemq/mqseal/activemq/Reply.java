@@ -3,61 +3,88 @@ package mqseal.activemq;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.util.ByteSequence;
 
-/** What an operation gave: some bytes, its status, and the generation of the policy that it used. */
+/** What an operation gave. */
 final class Reply {
-    /** In the order of {@code Status} in the Rust library. */
-    enum Status { UNCHANGED, DONE, HIDDEN, NOT_ALLOWED, KEEP, QUARANTINE, FAILED }
-
     private static final Status[] STATUSES = Status.values();
+    /** A field's number and its length, which follow its bytes. */
+    private static final int TRAILER = 5;
 
     final Status status;
-    final long generation;
-    final ByteBuffer bytes;
+
+    private final ByteBuffer bytes;
 
     Reply(byte[] reply) {
-        int end = reply.length - 1 - Long.BYTES;
-        status = STATUSES[reply[end]];
         bytes = ByteBuffer.wrap(reply);
-        generation = bytes.getLong(end + 1);
-        bytes.limit(end);
+        status = STATUSES[reply[find(Field.STATUS) - 1]];
     }
 
     /** This reply, unless it is a refusal. */
     Reply orThrow() {
         if (status == Status.NOT_ALLOWED) {
-            throw new SecurityException("mqseal: " + text());
+            throw new SecurityException("mqseal: " + text(Field.CAUSE));
         } else if (status != Status.UNCHANGED && status != Status.DONE) {
-            throw new IllegalStateException("mqseal: " + text());
+            throw new IllegalStateException("mqseal: " + text(Field.CAUSE));
         }
         return this;
     }
 
-    /** All of the bytes as text, which for a refusal is its cause. */
-    String text() {
-        return new String(bytes.array(), 0, bytes.limit(), UTF_8);
+    boolean has(Field field) {
+        return find(field) >= 0;
     }
 
-    /** A part of the bytes, or null if it is empty. */
-    ByteSequence part(int offset, int length) {
-        return length == 0 ? null : new ByteSequence(bytes.array(), offset, length);
+    long number(Field field) {
+        return bytes.getLong(find(field) - Long.BYTES);
     }
 
-    ByteSequence nextBytes() {
-        int length = bytes.getInt();
-        int offset = bytes.position();
-        bytes.position(offset + length);
-        return part(offset, length);
+    /** Null if the field is missing or empty. */
+    ByteSequence bytes(Field field) {
+        int at = find(field);
+        return at < 0 || length(at) == 0 ? null : part(at);
     }
 
-    String nextText() {
-        int length = bytes.getInt();
-        if (length < 0) {
-            return null;
+    /** Null if the field is missing. */
+    String text(Field field) {
+        int at = find(field);
+        return at < 0 ? null : text(part(at));
+    }
+
+    static String text(ByteSequence part) {
+        return new String(part.data, part.offset, part.length, UTF_8);
+    }
+
+    List<ByteSequence> all(Field field) {
+        List<ByteSequence> all = new ArrayList<>();
+        for (int at = find(field); at >= 0; at = find(field, at - length(at))) {
+            all.add(0, part(at));
         }
-        int offset = bytes.position();
-        bytes.position(offset + length);
-        return new String(bytes.array(), offset, length, UTF_8);
+        return all;
+    }
+
+    private int find(Field field) {
+        return find(field, bytes.limit());
+    }
+
+    /** Where the bytes end of the last such field before {@code end}, or -1. */
+    private int find(Field field, int end) {
+        for (int at = end - TRAILER; at >= 0; at -= length(at) + TRAILER) {
+            if (bytes.get(at) == field.ordinal()) {
+                return at;
+            }
+        }
+        return -1;
+    }
+
+    private int length(int at) {
+        return bytes.getInt(at + 1);
+    }
+
+    private ByteSequence part(int at) {
+        return new ByteSequence(bytes.array(), at - length(at), length(at));
     }
 }

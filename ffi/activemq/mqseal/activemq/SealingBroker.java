@@ -5,6 +5,8 @@ import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.BrokerFilter;
 import org.apache.activemq.broker.ConnectionContext;
@@ -29,7 +31,7 @@ final class SealingBroker extends BrokerFilter {
             Pattern.compile("\\w{1,16}\\[\\d{1,9}\\] exceeds redelivery policy limit");
 
     private final Core core;
-    private final Temporaries temporaries = new Temporaries();
+    private final Identity broker;
     private final ScheduledExecutorService watcher = Executors.newSingleThreadScheduledExecutor(task -> {
         Thread thread = new Thread(task, "mqseal");
         thread.setDaemon(true);
@@ -37,19 +39,20 @@ final class SealingBroker extends BrokerFilter {
     });
     private final Sender sender;
     private final Durables durables;
-    private final GatingBroker gating;
+    private final ConsumerBroker consumers;
     private final Quarantine quarantine;
     private final Dispatcher dispatcher;
 
     SealingBroker(Broker next, Core core, boolean uninstall) throws ReflectiveOperationException {
         super(next);
         this.core = core;
+        broker = Identity.ofBroker(core);
         Forwarding forwarding = new Forwarding(next);
-        sender = new Sender(core, next, forwarding, temporaries);
+        sender = new Sender(core, next, forwarding);
         forwarding.install(sender);
         durables = new Durables(core, next, uninstall);
-        gating = GatingBroker.install(next, core, durables, forwarding, temporaries);
-        quarantine = new Quarantine(core, next, sender);
+        consumers = ConsumerBroker.install(next, core, durables, forwarding);
+        quarantine = new Quarantine(core, next);
         dispatcher = new Dispatcher(core, next, quarantine, watcher);
     }
 
@@ -57,7 +60,7 @@ final class SealingBroker extends BrokerFilter {
     public void start() throws Exception {
         durables.beforeStart();
         super.start();
-        durables.gateAll();
+        durables.filterAll();
         watcher.scheduleWithFixedDelay(
                 this::watch, WATCH_MILLISECONDS, WATCH_MILLISECONDS, TimeUnit.MILLISECONDS);
     }
@@ -74,8 +77,8 @@ final class SealingBroker extends BrokerFilter {
 
     private void watch() {
         try {
-            gating.offerAgain(core.refresh());
-            durables.gateAll();
+            consumers.offerAgain(core.refresh());
+            durables.filterAll();
             quarantine.drainSpool();
         } catch (Exception | Error failure) {
             // Anything that escaped would end the schedule, and no later policy would be followed.
@@ -93,7 +96,7 @@ final class SealingBroker extends BrokerFilter {
     public void preProcessDispatch(MessageDispatch dispatch) {
         super.preProcessDispatch(dispatch);
         if (dispatch.getMessage() != null) {
-            dispatcher.dispatch(gating.reader(dispatch.getConsumerId()), dispatch);
+            dispatcher.dispatch(consumers.reader(dispatch.getConsumerId()), dispatch);
         }
     }
 
@@ -101,7 +104,7 @@ final class SealingBroker extends BrokerFilter {
     @Override
     public void acknowledge(ConsumerBrokerExchange exchange, MessageAck ack) throws Exception {
         if (ack.getPoisonCause() != null) {
-            Reader reader = gating.reader(ack.getConsumerId());
+            Reader reader = consumers.reader(ack.getConsumerId());
             if (reader == null || reader.guarded) {
                 Matcher own = EXCEEDED.matcher(String.valueOf(ack.getPoisonCause().getMessage()));
                 String start = own.lookingAt() ? own.group() + "; " : "";
@@ -113,7 +116,7 @@ final class SealingBroker extends BrokerFilter {
 
     @Override
     public Response messagePull(ConnectionContext context, MessagePull pull) throws Exception {
-        Reader reader = gating.reader(pull.getConsumerId());
+        Reader reader = consumers.reader(pull.getConsumerId());
         if (reader != null) {
             reader.lastPull = pull;
         }
@@ -130,7 +133,9 @@ final class SealingBroker extends BrokerFilter {
     @Override
     public void addDestinationInfo(ConnectionContext context, DestinationInfo info) throws Exception {
         if (info.getDestination().isTemporary()) {
-            temporaries.add(info.getDestination(), new Identity(core, context));
+            Identity maker = new Identity(core, context);
+            Request request = new Request().flag(Field.IS_BRIDGE, maker.isBridge);
+            maker.session(Session.Verb.GET, info.getDestination()).perform(Op.ADD_TEMPORARY, request).orThrow();
         }
         super.addDestinationInfo(context, info);
     }
@@ -138,13 +143,19 @@ final class SealingBroker extends BrokerFilter {
     @Override
     public void removeDestinationInfo(ConnectionContext context, DestinationInfo info) throws Exception {
         super.removeDestinationInfo(context, info);
-        temporaries.remove(info.getDestination());
+        removed(info.getDestination());
     }
 
     @Override
     public void removeDestination(ConnectionContext context, ActiveMQDestination destination, long timeout)
             throws Exception {
         super.removeDestination(context, destination, timeout);
-        temporaries.remove(destination);
+        removed(destination);
+    }
+
+    private void removed(ActiveMQDestination destination) {
+        if (destination.isTemporary()) {
+            broker.session(Session.Verb.GET, destination).perform(Op.REMOVE_TEMPORARY);
+        }
     }
 }

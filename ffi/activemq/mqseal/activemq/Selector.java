@@ -15,12 +15,11 @@ final class Selector {
 
     /** Null if every message matches. */
     private final BooleanExpression expression;
-    /** How much of a message it needs opened. */
-    final Core.Op peek;
+    final boolean readsBody;
 
     Selector(BooleanExpression expression, String text) {
         this.expression = expression;
-        peek = text != null && READS_BODY.matcher(text).find() ? Core.Op.PEEK_WHOLE : Core.Op.PEEK;
+        readsBody = text != null && READS_BODY.matcher(text).find();
     }
 
     /** Throws what the broker would for a bad selector. */
@@ -55,11 +54,11 @@ final class Selector {
 
     /** For a message that was sealed just now, unless the selector needs its body. */
     boolean canUse(Message message) {
-        return message instanceof Carrier && peek == Core.Op.PEEK;
+        return message instanceof SealedMessage && !readsBody;
     }
 
-    boolean matchesFresh(Carrier carrier, ActiveMQDestination destination) throws IOException {
-        return expression == null || matchesOpened(carrier.head.view(carrier), destination);
+    boolean matchesFresh(SealedMessage stored, ActiveMQDestination destination) throws IOException {
+        return expression == null || matchesOpened(stored.head.forSelector(stored), destination);
     }
 
     /** Lets a JMS exception through a method that cannot name it. */

@@ -5,6 +5,9 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
+import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.ScheduledMessage;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.ConnectionContext;
@@ -12,8 +15,6 @@ import org.apache.activemq.broker.ProducerBrokerExchange;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.Message;
 import org.apache.activemq.command.MessageId;
-import org.apache.activemq.security.SecurityContext;
-import org.apache.activemq.util.ByteSequence;
 
 /**
  * The way in.
@@ -30,7 +31,6 @@ final class Sender {
     private final Core core;
     private final Broker next;
     private final Forwarding forwarding;
-    private final Temporaries temporaries;
     private final Identity broker;
     private final Map<ConnectionContext, Identity> clients = new ConcurrentHashMap<>();
     private final Map<MessageId, Origin> beingForwarded = new ConcurrentHashMap<>();
@@ -47,14 +47,11 @@ final class Sender {
         }
     }
 
-    Sender(Core core, Broker next, Forwarding forwarding, Temporaries temporaries) {
+    Sender(Core core, Broker next, Forwarding forwarding) {
         this.core = core;
         this.next = next;
         this.forwarding = forwarding;
-        this.temporaries = temporaries;
-        ConnectionContext own = new ConnectionContext();
-        own.setSecurityContext(SecurityContext.BROKER_SECURITY_CONTEXT);
-        broker = new Identity(core, own);
+        broker = Identity.ofBroker(core);
     }
 
     void forget(ConnectionContext context) {
@@ -92,18 +89,17 @@ final class Sender {
         if (resent && Messages.looksSealed(message)) {
             next.send(exchange, message);
         } else if (!forwarding.forwardsFrom(destination)) {
-            ActiveMQDestination source = who.isBroker() ? message.getOriginalDestination() : null;
-            store(who, exchange, message, source);
+            store(who, exchange, message, who.isBroker() ? original(message) : List.of());
         } else if (isScheduled(message)) {
             checkSchedule(who, destination);
-            store(who, exchange, message, null);
+            store(who, exchange, message, List.of());
         } else {
             authorize(who, destination);
             Origin origin = new Origin(who, destination);
             for (ActiveMQDestination hop : forwarding.hops(message)) {
                 authorize(who, hop);
-                if (who.access(Call.Verb.PUT, hop).rule != null) {
-                    origin.through.add(hop);
+                if (who.session(Session.Verb.PUT, hop).rule != null) {
+                    origin.through.add(0, hop);
                 }
             }
             MessageId id = message.getMessageId();
@@ -134,8 +130,8 @@ final class Sender {
         }
         // Readers take an envelope with this header to be under the rule of where it has been.
         if (message.getOriginalDestination() != null && Messages.looksSealed(message)) {
-            Access access = who.access(Call.Verb.PUT, destination);
-            if (access.rule == null && !access.moverSomewhere) {
+            Session session = who.session(Session.Verb.PUT, destination);
+            if (session.rule == null && !session.moverSomewhere) {
                 message.setOriginalDestination(null);
             }
         }
@@ -146,36 +142,38 @@ final class Sender {
      * such names, and a bridge sends to them.
      */
     private boolean isOwnName(Identity who, ActiveMQDestination name) {
-        Access access = who.access(Call.Verb.PUT, name);
-        if (access.moverSomewhere) {
+        Session session = who.session(Session.Verb.PUT, name);
+        if (session.moverSomewhere) {
             return true;
-        } else if (access.rule == null || forwarding.reach(name).size() > 1) {
+        } else if (session.rule == null || forwarding.reach(name).size() > 1) {
             return false;
         }
-        Reply reply = core.ask(Core.Op.SUBSCRIBE, access.call, null, "").orThrow();
-        return reply.bytes.get(reply.bytes.position() + 1) != 0;
+        return session.perform(Op.SUBSCRIBE, new Request().flag(Field.IS_WILDCARD, true)).orThrow().has(Field.HAS_ONE_RULE);
     }
 
     private void refuseIfCovered(Identity who, ActiveMQDestination name, String why) {
         for (ActiveMQDestination one : forwarding.reach(name)) {
-            Call call = new Call(who, Call.Verb.PUT, one, null);
-            if (core.ask(Core.Op.SUBSCRIBE, call, null, one.isPattern() ? "" : null).orThrow().status == Reply.Status.DONE) {
-                core.report(call, null, "refused", why);
+            Session session = who.session(Session.Verb.PUT, one);
+            Request request = new Request().flag(Field.IS_WILDCARD, one.isPattern());
+            if (session.perform(Op.SUBSCRIBE, request).orThrow().status == Status.DONE) {
+                session.refuse(why);
                 throw new SecurityException("mqseal: " + why);
             }
         }
     }
 
-    private void store(Identity who, ProducerBrokerExchange exchange, Message message, ActiveMQDestination source)
+    private void store(Identity who, ProducerBrokerExchange exchange, Message message, List<ActiveMQDestination> sources)
             throws Exception {
-        Message stored = seal(who, message, message.getDestination(), source);
+        ActiveMQDestination destination = message.getDestination();
+        Message stored = seal(who, message, destination, sources);
         PASSING.set(stored == message ? message.getMessageId() : null);
         try {
             next.send(exchange, stored);
         } catch (Exception failure) {
-            if (stored instanceof Carrier) {
-                String why = "the broker threw " + failure.getClass().getName();
-                core.report(((Carrier) stored).sealedUnder.call, stored.getContent(), "failed", why);
+            if (stored instanceof SealedMessage) {
+                Request request = new Request().content(stored.getContent()).sources(sources)
+                        .text(Field.FAILURE, "the broker threw " + failure.getClass().getName());
+                who.session(Session.Verb.PUT, destination).perform(Op.PUT_FAILED, request);
             }
             throw failure;
         }
@@ -185,84 +183,56 @@ final class Sender {
     Message arriving(Message message, ActiveMQDestination destination) throws IOException {
         Origin origin = beingForwarded.get(message.getMessageId());
         if (origin != null) {
-            ActiveMQDestination source = origin.destination;
-            for (ActiveMQDestination hop : origin.through) {
-                // A rule that does not seal yet must not undo one that does.
-                boolean undoes = origin.who.access(Call.Verb.PUT, source).seals
-                        && !origin.who.access(Call.Verb.PUT, hop).seals;
-                if (!undoes && forwarding.targets(hop).contains(destination)) {
-                    source = hop;
-                }
-            }
-            return seal(origin.who, message, destination, source);
+            List<ActiveMQDestination> sources = new ArrayList<>(origin.through);
+            sources.removeIf(hop -> !forwarding.targets(hop).contains(destination));
+            sources.add(origin.destination);
+            return seal(origin.who, message, destination, sources);
         }
         boolean done = Messages.looksSealed(message)
                 || destination.equals(message.getDestination()) && message.getMessageId() == PASSING.get();
-        return done ? message : sealForBroker(message, destination);
+        return done ? message : seal(broker, message, destination, original(message));
     }
 
-    /** Seals a message that the broker moves, under the rule of where it goes or has been. */
-    Message sealForBroker(Message message, ActiveMQDestination destination) throws IOException {
-        return seal(broker, message, destination, message.getOriginalDestination());
+    private static List<ActiveMQDestination> original(Message message) {
+        return message.getOriginalDestination() == null ? List.of() : List.of(message.getOriginalDestination());
     }
 
     /** The message to store, which is the same one if no rule seals it. */
-    private Message seal(Identity who, Message message, ActiveMQDestination destination, ActiveMQDestination from)
+    private Message seal(Identity who, Message message, ActiveMQDestination destination, List<ActiveMQDestination> sources)
             throws IOException {
-        Access access = who.access(Call.Verb.PUT, destination);
-        boolean keyOnly = who.isBroker();
-        ActiveMQDestination ruled = destination;
-        if (access.rule == null) {
-            ruled = destination.isTemporary() ? temporaries.source(destination) : from;
-            if (ruled == null || ruled.equals(destination)) {
-                return message;
-            }
-            access = who.access(Call.Verb.PUT, destination, ruled);
-            keyOnly = true;
+        Session session = who.session(Session.Verb.PUT, destination);
+        boolean hasRule = session.rule != null
+                || destination.isTemporary() && session.perform(Op.AWAITS_SEALED_REPLIES).orThrow().status == Status.DONE;
+        for (ActiveMQDestination source : sources) {
+            hasRule |= who.session(Session.Verb.PUT, source).rule != null;
         }
-        if (access.rule == null) {
+        if (!hasRule) {
             return message;
         }
-        message.storeContent();
-        ByteSequence properties = Messages.properties(message);
-        int flags = (keyOnly ? Call.KEY_ONLY : 0) | (Messages.isBytes(message) ? Call.BYTES : 0);
-        Reply reply = core.perform(
-                Core.Op.PUT, access.call.with(flags), properties, message.getContent(),
-                Messages.format(message), message.getCorrelationId(), message.getType(),
-                temporaries.addressee(destination)).orThrow();
-        ActiveMQDestination replyTo = message.getReplyTo();
-        temporaries.bind(replyTo, ruled, who);
-        if (reply.status == Reply.Status.UNCHANGED) {
-            return message;
-        }
-        if (replyTo != null && !replyTo.isTemporary()) {
-            Access back = who.access(Call.Verb.PUT, replyTo);
-            if (back.rule == null && back.firstRefusal()) {
-                core.ask(Core.Op.CHECK_REPLY, access.call, replyTo.getPhysicalName());
-            }
-        }
-        return new Carrier(message, properties, reply, access);
+        Request request = Request.whole(message).sources(sources);
+        Reply reply = session.perform(Op.PUT, request).orThrow();
+        return reply.status == Status.UNCHANGED ? message : new SealedMessage(message, request, reply, session.epoch);
     }
 
     private void authorize(Identity who, ActiveMQDestination destination) {
-        Access access = who.access(Call.Verb.PUT, destination);
-        if (!access.permitted && !who.isBroker()) {
-            core.ask(Core.Op.AUTHORIZE, access.call).orThrow();
+        Session session = who.session(Session.Verb.PUT, destination);
+        if (!session.permitted) {
+            session.perform(Op.AUTHORIZE).orThrow();
         }
     }
 
     /** The scheduler stores one copy, so one rule must fit every place that it will reach. */
     private void checkSchedule(Identity who, ActiveMQDestination destination) {
-        Access own = who.access(Call.Verb.PUT, destination);
+        Session own = who.session(Session.Verb.PUT, destination);
         boolean fits = own.rule == null || !forwarding.filters(destination);
         for (ActiveMQDestination target : forwarding.targets(destination)) {
-            String rule = who.access(Call.Verb.PUT, target).rule;
+            String rule = who.session(Session.Verb.PUT, target).rule;
             fits &= rule == null || rule.equals(own.rule);
         }
         if (!fits) {
             String why = "a scheduled message cannot be forwarded through a filter, or to a destination "
                     + "under another rule: send it to each destination";
-            core.report(own.call, null, "refused", why);
+            own.refuse(why);
             throw new IllegalStateException("mqseal: " + why);
         }
     }

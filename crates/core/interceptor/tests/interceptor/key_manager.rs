@@ -46,7 +46,13 @@ fn a_new_process_backs_off_and_recovers() {
     }
     let allowed = 2 + started.elapsed().as_millis() as usize / 500;
     assert!((1..=allowed).contains(&vault.take_unwraps()));
-    assert_eq!(site.log().matches("Vault is sealed").count(), 1);
+    assert_eq!(
+        site.log()
+            .lines()
+            .filter(|line| line.contains("Vault is sealed") && !line.contains("refused"))
+            .count(),
+        1
+    );
 
     vault.switches.sealed.store(false, SeqCst);
     eventually(|| site.put("PAY.IN").is_ok());

@@ -1,8 +1,11 @@
 //! The interceptor as an adapter uses it.
 
+mod custody;
 mod key_manager;
 mod readers;
 mod reload;
+mod replies;
+mod routes;
 mod sealing;
 mod site;
 mod spool;

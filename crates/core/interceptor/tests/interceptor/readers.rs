@@ -3,30 +3,35 @@
 use std::fs;
 
 use mqseal_envelope::Header;
-use mqseal_interceptor::{Arrival, Caller};
+use mqseal_interceptor::{Arrival, Caller, Custody};
 use mqseal_policy::Verb;
-use mqseal_property::Lookup;
 
-use crate::site::{FILE, RULES, SECRET, Site, amount, assert_says, call, caller, key_of};
+use crate::site::{FILE, Message, RULES, SECRET, Site, amount, assert_says, caller, key_of, read};
 
 #[test]
-fn a_mover_gets_messages_as_stored_even_without_keys() {
+fn a_mover_gets_messages_as_stored_and_no_read_goes_unrecorded() {
     let mut site = Site::new();
     let sealed = site.put("PAY.IN").unwrap();
-    let dead_letter = site.read(&caller("both"), Verb::Get, "DLQ", &sealed, Arrival::DeadLetter);
-    assert_eq!(dead_letter, "as stored");
-
-    fs::remove_file(site.path("master.key")).unwrap();
-    site.restart();
+    let dead_letter = site.read(caller("both"), Verb::Get, "DLQ", &sealed, Arrival::DeadLetter);
+    assert_eq!((&*dead_letter, site.count("get", "ok")), ("as stored", 0));
     for stored in [&sealed[..], &sealed[..90], SECRET] {
-        assert_eq!(site.get("mover", "PAY.IN", stored), "as stored, recorded");
-        assert_eq!(site.get("both", "PAY.IN", stored), "as stored, recorded");
+        assert_eq!(site.get("mover", "PAY.IN", stored), "as stored");
+        assert_eq!(site.get("both", "PAY.IN", stored), "as stored");
     }
     let channel = Caller { channel: true, ..caller("anyone") };
-    assert_eq!(
-        site.read(&channel, Verb::Get, "A.IN", &sealed, Arrival::Put),
-        "as stored, recorded"
-    );
+    assert_eq!(site.read(channel, Verb::Get, "A.IN", &sealed, Arrival::Direct), "as stored");
+    assert_eq!(site.count("get", "ok"), 7);
+
+    // The decision needs no key. The record does, so only a removed message goes without one.
+    fs::remove_file(site.path("master.key")).unwrap();
+    site.restart();
+    let mover = site.session(caller("mover"), Verb::Get, "PAY.IN");
+    for stored in [&sealed[..], &sealed[..90], SECRET] {
+        assert_says(site.get("mover", "PAY.IN", stored), &["kept", "master.key"]);
+        let (message, mut out) = (Message::of(stored), vec![0; stored.len()]);
+        let delivery = mover.get(&message, Arrival::Direct, Custody::Removed);
+        assert!(delivery.and_then(|it| it.release(&mut out)).is_ok() && out == stored);
+    }
 }
 
 #[test]
@@ -46,10 +51,10 @@ fn the_covering_rule_refuses_a_reader_that_it_does_not_list() {
 fn the_sealing_rule_decides_who_opens() {
     let site = Site::new();
     let (pay, a) = (site.put("PAY.IN").unwrap(), site.put("A.IN").unwrap());
-    let read = |user, verb, queue, how| site.read(&caller(user), verb, queue, &pay, how);
+    let read = |user, verb, queue, how| site.read(caller(user), verb, queue, &pay, how);
     assert_eq!(site.get("settle", "PAY.IN", &pay), "opened");
     assert_eq!(site.get("ann@a.com", "A.IN", &a), "opened");
-    assert_eq!(read("support", Verb::Browse, "PAY.IN", Arrival::Put), "opened");
+    assert_eq!(read("support", Verb::Browse, "PAY.IN", Arrival::Direct), "opened");
     assert_eq!(read("settle", Verb::Get, "DLQ", Arrival::DeadLetter), "opened");
 
     // Moving a message to a queue that anyone may read does not decrypt it.
@@ -60,39 +65,28 @@ fn the_sealing_rule_decides_who_opens() {
 }
 
 #[test]
-fn a_temporary_destination_opens_only_what_was_sealed_for_it_and_its_owner() {
-    let site = Site::new();
-    let reply = |reply_to, reply_owner| {
-        let head = mqseal_envelope::Head { reply_to, reply_owner, ..Default::default() };
-        let stored = site.put_with("PAY.IN", head).unwrap();
-        site.read(&caller("shop"), Verb::Get, "TEMP.1", &stored, Arrival::OwnReply)
-    };
-    assert_eq!([reply("TEMP.1", "shop"), reply("TEMP.1", "")], ["opened"; 2]);
-    assert_eq!([reply("", ""), reply("TEMP.2", "shop"), reply("TEMP.1", "ann")], ["as stored"; 3]);
-}
-
-#[test]
 fn an_uncovered_queue_delivers_as_stored() {
     let site = Site::new();
     let sealed = site.put("PAY.IN").unwrap();
     assert_eq!(site.get("settle", "OTHER", &sealed), "as stored");
     assert_eq!(site.get("eve", "OTHER", SECRET), "as stored");
     for (user, stored) in [("eve", &sealed[..]), ("settle", &sealed[..90]), ("settle", SECRET)] {
-        let got = site.read(&caller(user), Verb::Get, "DLQ", stored, Arrival::DeadLetter);
+        let got = site.read(caller(user), Verb::Get, "DLQ", stored, Arrival::DeadLetter);
         assert_eq!(got, "as stored");
     }
+    assert_eq!(site.count("get", "ok"), 0);
 }
 
 #[test]
 fn plaintext_passes_only_where_allowed_or_as_a_report() {
-    let site = Site::new();
+    let site = Site::with(FILE, &format!("messages = false\n{RULES}"));
     let sealed = site.put("PAY.IN").unwrap();
-    let report =
-        |stored| site.read(&caller("settle"), Verb::Get, "PAY.IN", stored, Arrival::Report);
-    assert_eq!(site.get("eve", "OPEN.IN", SECRET), "clear, always recorded: true");
-    assert_eq!(report(b""), "clear, always recorded: true");
+    let report = |stored| site.read(caller("settle"), Verb::Get, "PAY.IN", stored, Arrival::Report);
+    assert_eq!(site.get("eve", "OPEN.IN", SECRET), "as stored");
+    assert_eq!(report(b""), "as stored");
     assert_eq!(report(&sealed[..100]), "report without its envelope");
     assert_eq!(report(&sealed), "opened");
+    assert_eq!(site.count("get", "ok"), 3, "what was not opened is always recorded");
     assert_says(site.get("settle", "PAY.IN", SECRET), &["quarantined", "not sealed"]);
     assert_says(site.get("settle", "PAY.IN", b""), &["quarantined", "not sealed"]);
 }
@@ -162,11 +156,10 @@ fn a_boundary_follows_the_key_and_denies_on_unknown() {
     for queue in ["PAY.IN", "OPEN.IN"] {
         assert_eq!(site.get("tim+trainees", queue, &sealed), "left for others");
     }
-    let (snapshot, tim) = (site.interceptor.snapshot(), caller("tim+trainees"));
-    assert!(snapshot.is_bounded(&tim.identity) && !snapshot.is_bounded(&caller("settle").identity));
-    let call = call(&snapshot, &tim, Verb::Get, "PAY.IN");
-    let within =
-        |properties: Option<&dyn Lookup>| snapshot.within_boundaries(&call, None, properties);
-    assert!(within(Some(&amount(999))));
-    assert!(!within(Some(&amount(1000))) && !within(Some(&Vec::new())) && !within(None));
+    let tim = site.session(caller("tim+trainees"), Verb::Get, "PAY.IN");
+    assert!(tim.is_bounded() && !site.session(caller("settle"), Verb::Get, "PAY.IN").is_bounded());
+    let report =
+        |properties| read(&tim, &Message { properties, ..Message::of(b"") }, Arrival::Report);
+    assert_eq!(report(Some(amount(999))), "as stored");
+    assert_eq!([Some(amount(1000)), Some(Vec::new()), None].map(report), ["left for others"; 3]);
 }

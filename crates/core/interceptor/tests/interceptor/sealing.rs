@@ -1,21 +1,43 @@
 //! The way in, and what the broker is shown.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 
 use mqseal_envelope::{Dialect, Head, Header, Suite};
-use mqseal_interceptor::{Reads, RefusalKind};
+use mqseal_interceptor::{Appended, Failure, Outgoing, Reads, RefusalKind, Sealer};
+use mqseal_policy::Verb;
 use mqseal_property::{Property, Value};
 use mqseal_selector::Selector;
 
-use crate::site::{FILE, RULES, SECRET, Site, amount, assert_says, caller};
+use crate::site::{FILE, Message, RULES, SECRET, Site, amount, assert_says, caller, put};
+
+/// What an adapter does with the sealer that a put gives it.
+struct Adapter<F>(F);
+
+impl<T, F: FnMut(&mut Sealer<'_>) -> T> Outgoing for Adapter<F> {
+    type Stored = T;
+    type Error = Infallible;
+
+    fn body(&self) -> &[u8] {
+        &[]
+    }
+
+    fn seal(&mut self, sealer: &mut Sealer<'_>) -> Result<T, Failure<Infallible>> {
+        Ok(self.0(sealer))
+    }
+}
+
+fn with_sealer<T>(site: &Site, queue: &str, work: impl FnMut(&mut Sealer<'_>) -> T) -> T {
+    let put = site.session(caller("shop"), Verb::Put, queue).put(&mut Adapter(work), &[]);
+    put.ok().flatten().and_then(|put| put.stored).unwrap()
+}
 
 #[test]
 fn a_message_comes_back_whole_from_a_reused_buffer() {
     let site = Site::new();
     let snapshot = site.interceptor.snapshot();
     let mut out = b"prefix".to_vec();
-    for (name, suite) in [("pay", Suite::Aes256Gcm), ("open", Suite::ChaCha20Poly1305)] {
-        let rule = snapshot.policy().rule(name).unwrap();
+    for (name, suite) in [("PAY.IN", Suite::Aes256Gcm), ("OPEN.IN", Suite::ChaCha20Poly1305)] {
         for payload in [SECRET.repeat(5000), Vec::new(), SECRET.to_vec()] {
             let head = Head {
                 dialect: Dialect::IbmMq,
@@ -25,14 +47,15 @@ fn a_message_comes_back_whole_from_a_reused_buffer() {
                 properties: amount(7).into(),
                 ..Head::default()
             };
-            let sealed =
-                snapshot.seal(rule, &caller("shop"), head.clone(), &payload, (&mut out, 6));
-            let envelope = &out[6..sealed.unwrap().end];
+            let length = with_sealer(&site, name, |sealer| {
+                sealer.seal(head.clone(), &payload, &mut Appended { buffer: &mut out, at: 6 })
+            });
+            let envelope = &out[6..][..length.unwrap()];
             assert!(out.starts_with(b"prefix") && !out.windows(SECRET.len()).any(|w| w == SECRET));
 
             let opening = snapshot.open(envelope).unwrap();
             let (header, opened) = (opening.header(), opening.head().unwrap());
-            assert_eq!((header.suite, header.clear_properties), (suite, name == "open"));
+            assert_eq!((header.suite, header.clear_properties), (suite, name == "OPEN.IN"));
             assert!(
                 opened.time > 0 && opened == Head { sender: "shop", time: opened.time, ..head }
             );
@@ -44,13 +67,17 @@ fn a_message_comes_back_whole_from_a_reused_buffer() {
 #[test]
 fn a_mover_passes_only_a_whole_genuine_envelope() {
     let site = Site::new();
-    let (snapshot, mut sealed) = (site.interceptor.snapshot(), site.put("PAY.IN").unwrap());
-    assert_eq!(snapshot.pass(&sealed).unwrap().header, Header::parse(&sealed).ok());
+    let mover = site.session(caller("mover"), Verb::Put, "PAY.IN");
+    let pass = |stored: &[u8]| put(&mover, Message::of(stored), &[]);
+    let mut sealed = site.put("PAY.IN").unwrap();
+    assert_eq!(pass(&sealed).unwrap(), sealed);
+    let nonce = hex::encode(Header::parse(&sealed).unwrap().nonce);
+    assert!(site.records().iter().any(|it| it["user"] == "mover" && it["message"] == nonce));
     let body = sealed.len() - SECRET.len();
     sealed[body..].copy_from_slice(SECRET);
-    assert_eq!(snapshot.pass(&sealed).unwrap_err().kind, RefusalKind::Unopenable);
+    assert_eq!(pass(&sealed).unwrap_err().kind, RefusalKind::Unopenable);
     let foreign = Site::new().put("PAY.IN").unwrap();
-    assert_eq!(snapshot.pass(&foreign).unwrap_err().kind, RefusalKind::Keys);
+    assert_eq!(pass(&foreign).unwrap_err().kind, RefusalKind::Keys);
 }
 
 #[test]
@@ -74,7 +101,7 @@ fn the_broker_sees_clear_values_and_tokens_and_nothing_else() {
     let copies = |account: &str| {
         let pairs = [("region", "north"), ("account", account), ("card", "visa-4111")];
         let properties = pairs.map(|(name, text)| Property::new(name, Value::Text(text.into())));
-        snapshot.copies(rule, naming, &properties.to_vec()).unwrap()
+        with_sealer(&site, "PAY.IN", |sealer| sealer.copies(naming, &properties.to_vec())).unwrap()
     };
     let shown = format!("{:?}", copies("acct-77"));
     assert!(shown.contains("north") && !shown.contains("acct-77") && !shown.contains("visa-"));

@@ -1,11 +1,19 @@
 //! A policy, its keys and an interceptor in a temporary folder.
 
+#[path = "message.rs"]
+mod message;
+
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mqseal_envelope::{Head, Header, KeyId};
-use mqseal_interceptor::{Arrival, Call, Caller, Interceptor, Refusal, Snapshot, Verdict};
+pub use message::Message;
+use mqseal_envelope::{Header, KeyId};
+use mqseal_interceptor::{
+    Arrival, Caller, Custody, Destination, Fate, Form, Interceptor, Refusal, RefusalKind, Replies,
+    Route, Session,
+};
 use mqseal_keys::{Edit, Error, create_keyring, provide_master};
 use mqseal_policy::{Identity, Policy, Verb};
 use mqseal_property::{Property, Value};
@@ -48,6 +56,7 @@ members = ["user:*@a.com"]
 
 pub struct Site {
     pub interceptor: Interceptor,
+    replies: Arc<Replies>,
     dir: tempfile::TempDir,
 }
 
@@ -62,7 +71,8 @@ impl Site {
         fs::create_dir(dir.path().join("audit")).unwrap();
         let path = dir.path().join("policy.toml");
         fs::write(&path, policy_text(master, rules)).unwrap();
-        let site = Self { interceptor: Interceptor::load(&path, "test").unwrap(), dir };
+        let interceptor = Interceptor::load(&path, "test").unwrap();
+        let site = Self { interceptor, replies: Arc::default(), dir };
         let keys = site.policy().keys;
         provide_master(&keys.master).unwrap();
         create_keyring(&keys.keyring, &keys.master).unwrap();
@@ -90,6 +100,7 @@ impl Site {
     /// Starts again, as a new process would.
     pub fn restart(&mut self) {
         self.interceptor = Interceptor::load(&self.path("policy.toml"), "test").unwrap();
+        self.replies = Arc::default();
     }
 
     pub fn edit<T>(&self, change: impl FnOnce(&mut Edit) -> Result<T, Error>) -> T {
@@ -105,60 +116,32 @@ impl Site {
         self.edit(|edit| edit.sync(policy.rules.iter().map(|r| (&*r.name, r.tenant_name()))));
     }
 
-    /// Seals and records [`SECRET`], with an `amount` of 5000.
-    pub fn put(&self, queue: &str) -> Result<Vec<u8>, Refusal> {
-        self.put_with(queue, Head::default())
+    pub fn session(&self, who: Caller, verb: Verb, name: &str) -> Session {
+        let snapshot = self.interceptor.snapshot();
+        Session::new(snapshot, Arc::new(who), verb, destination(name), self.replies.clone())
     }
 
-    pub fn put_with(&self, queue: &str, head: Head<'_>) -> Result<Vec<u8>, Refusal> {
-        let (snapshot, shop) = (self.interceptor.snapshot(), caller("shop"));
-        let call = call(&snapshot, &shop, Verb::Put, queue);
-        let head = Head { properties: amount(5000).into(), ..head };
-        let mut out = Vec::new();
-        let sealed = snapshot.seal(call.rule.unwrap(), &shop, head, SECRET, (&mut out, 0))?;
-        snapshot.record(&call, &sealed.receipt).map(|()| out)
+    /// Seals and records [`SECRET`], with an `amount` of 5000, on any queue.
+    pub fn put(&self, queue: &str) -> Result<Vec<u8>, Refusal> {
+        let message = Message { properties: Some(amount(5000)), ..Message::of(SECRET) };
+        let shop = Caller { is_broker: true, ..caller("shop") };
+        put(&self.session(shop, Verb::Put, queue), message, &[])
     }
 
     /// What a get gives `user`, in a word, and then the cause if there is one.
     pub fn get(&self, user: &str, queue: &str, stored: &[u8]) -> String {
-        self.read(&caller(user), Verb::Get, queue, stored, Arrival::Put)
+        self.read(caller(user), Verb::Get, queue, stored, Arrival::Direct)
     }
 
     pub fn read(
         &self,
-        who: &Caller,
+        who: Caller,
         verb: Verb,
         queue: &str,
         stored: &[u8],
         how: Arrival,
     ) -> String {
-        let snapshot = self.interceptor.snapshot();
-        let call = call(&snapshot, who, verb, queue);
-        if let Err(why) = snapshot.authorize(&call) {
-            return format!("refused: {why}");
-        }
-        let verdict = match snapshot.judge(&call, stored, how) {
-            Verdict::Open(opening) => match opening.payload() {
-                Ok(payload) => {
-                    assert_eq!(payload, SECRET);
-                    let properties = opening.head().unwrap().properties.into_owned();
-                    let offered =
-                        snapshot.within_boundaries(&call, Some(&opening), Some(&properties));
-                    return if offered { "opened" } else { "left for others" }.into();
-                }
-                Err(why) => snapshot.unopenable(&call, why, how),
-            },
-            other => other,
-        };
-        match verdict {
-            Verdict::AsStored(None) => "as stored".into(),
-            Verdict::AsStored(Some(_)) => "as stored, recorded".into(),
-            Verdict::Clear(receipt) => format!("clear, always recorded: {}", receipt.always),
-            Verdict::Report(_) => "report without its envelope".into(),
-            Verdict::Keep(why) => format!("kept: {why}"),
-            Verdict::Quarantine(why) => format!("quarantined: {why}"),
-            Verdict::Open(_) => panic!("an unopenable message was opened"),
-        }
+        read(&self.session(who, verb, queue), &Message::of(stored), how)
     }
 
     pub fn records(&self) -> Vec<serde_json::Value> {
@@ -183,14 +166,39 @@ pub fn caller(name: &str) -> Caller {
     Caller { identity: Identity::new(parts.next().unwrap(), parts), ..Caller::default() }
 }
 
-pub fn call<'a>(
-    snapshot: &'a Snapshot,
-    caller: &'a Caller,
-    verb: Verb,
-    destination: &'a str,
-) -> Call<'a> {
-    let rule = snapshot.policy().rule_for_queue(destination).map(|rule| &**rule);
-    Call { caller, verb, destination, rule }
+/// A queue, which is temporary if its name starts with `TEMP.`.
+pub fn destination(name: &str) -> Destination {
+    Destination { name: name.into(), is_topic: false, is_temporary: name.starts_with("TEMP.") }
+}
+
+/// What the broker stores.
+pub fn put(session: &Session, mut message: Message, routes: &[Route]) -> Result<Vec<u8>, Refusal> {
+    let put = session.put(&mut message, routes)?;
+    Ok(put.and_then(|put| put.stored).unwrap_or(message.body))
+}
+
+/// As [`Site::get`], for a message that can stay on its queue.
+pub fn read(session: &Session, message: &Message, how: Arrival) -> String {
+    let released = session.get(message, how, Custody::Queued).and_then(|delivery| {
+        let mut payload = vec![0; delivery.length()];
+        delivery.release(&mut payload)?;
+        let (word, expected) = match delivery.form()? {
+            Form::AsStored => ("as stored", &message.body[..]),
+            Form::WithoutEnvelope => ("report without its envelope", &[][..]),
+            Form::Opened(..) => ("opened", SECRET),
+        };
+        assert_eq!(payload, expected);
+        Ok(word.into())
+    });
+    released.unwrap_or_else(|withheld| match (withheld.fate, withheld.why.kind) {
+        (Fate::Skip, _) => "left for others".into(),
+        (Fate::Quarantine, _) => format!("quarantined: {}", withheld.why),
+        (Fate::Fail, RefusalKind::NotAllowed) => {
+            format!("refused: {}", session.refuse_get(withheld))
+        }
+        (Fate::Fail, _) => format!("kept: {}", session.refuse_get(withheld)),
+        (Fate::Discard, _) => panic!("a queue's message was discarded"),
+    })
 }
 
 pub fn amount(value: i32) -> Vec<Property> {

@@ -4,8 +4,9 @@ use std::fs;
 
 use mqseal_envelope::Header;
 use mqseal_interceptor::RefusalKind;
+use mqseal_policy::Verb;
 
-use crate::site::{FILE, RULES, Site, key_of};
+use crate::site::{FILE, RULES, Site, caller, key_of};
 
 #[test]
 fn a_put_is_recorded_with_its_key_and_identity() {
@@ -31,7 +32,8 @@ fn a_trail_that_cannot_be_written_refuses_until_it_is_mended() {
     let site = Site::new();
     fs::remove_dir(site.path("audit")).unwrap();
     assert_eq!(site.put("PAY.IN").unwrap_err().kind, RefusalKind::Audit);
-    assert_eq!(site.interceptor.snapshot().ready().unwrap_err().kind, RefusalKind::Audit);
+    let reader = site.session(caller("settle"), Verb::Get, "PAY.IN");
+    assert_eq!(reader.check_ready().unwrap_err().kind, RefusalKind::Audit);
     fs::create_dir(site.path("audit")).unwrap();
     crate::site::eventually(|| site.put("PAY.IN").is_ok());
     assert_eq!(site.count("put", "ok"), 1);

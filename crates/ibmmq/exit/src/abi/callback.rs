@@ -1,4 +1,4 @@
-//! The exit functions around a callback. [`crate::read::Seat`] says how a consumer is registered.
+//! The exit functions around a callback. [`crate::read::Registration`] says how a consumer is registered.
 
 use std::ffi::c_void;
 
@@ -7,9 +7,11 @@ use libmqm_sys::{self as mq, MQCBC, MQGMO, MQMD};
 use mqseal_mqformat::defaults;
 use mqseal_mqi::{Hobj, Reason, Status, raw};
 
-use super::{Consumer, Long, enter};
+use super::{Common, Long, enter};
 use crate::connection::Connection;
-use crate::read::{Answer, Found, Out};
+use crate::consumer::Consumer;
+use crate::read::{Buffer, GetResult};
+use crate::stored::StoredMessage;
 
 /// The reasons after which MQ waits for the application to resume a consumer.
 const SUSPENDING: [Reason; 7] = [
@@ -26,7 +28,7 @@ const SUSPENDING: [Reason; 7] = [
 pub(super) struct Delivered {
     given: (*mut MQMD, *mut MQGMO, *mut c_void, *mut MQCBC),
     cbc: MQCBC,
-    message: Option<Answer>,
+    message: Option<GetResult>,
     buffer: Vec<u8>,
     /// MQ was told not to make the call, and may then skip the after exit too.
     suppressed: bool,
@@ -41,10 +43,10 @@ pub(super) unsafe extern "C" fn before_callback(
     buffer: *mut *mut c_void,
     cbc: *mut *mut MQCBC,
 ) {
-    let no_status = (std::ptr::null_mut(), std::ptr::null_mut());
+    let (code, reason) = (std::ptr::null_mut(), std::ptr::null_mut());
     // SAFETY: by the exit function's contract. What the consumer is given lasts until the after exit.
     unsafe {
-        enter((parameters, context, hconn), no_status, |entry| {
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
             let given = (*md, *gmo, *buffer, *cbc);
             let Some(context) = raw::read(given.3) else { return Ok(()) };
             let has_message =
@@ -103,29 +105,26 @@ pub(super) unsafe extern "C" fn after_callback(
     buffer: *mut *mut c_void,
     cbc: *mut *mut MQCBC,
 ) {
+    let (code, reason) = (std::ptr::null_mut(), std::ptr::null_mut());
     // SAFETY: by the exit function's contract.
     unsafe {
-        enter(
-            (parameters, context, hconn),
-            (std::ptr::null_mut(), std::ptr::null_mut()),
-            |entry| {
-                let all = &mut entry.state.delivered;
-                if let Some(at) =
-                    all.iter().rposition(|it| std::ptr::eq(&it.cbc, *cbc) || it.given.3 == *cbc)
-                {
-                    let delivered = all.remove(at);
-                    (*md, *gmo, *buffer, *cbc) = delivered.given;
-                    if let Some(own) = raw::read(*cbc) {
-                        let MQCBC { CallbackArea, ConnectionArea, .. } = delivered.cbc;
-                        raw::write(*cbc, &MQCBC { CallbackArea, ConnectionArea, ..own });
-                    }
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
+            let all = &mut entry.state.delivered;
+            if let Some(at) =
+                all.iter().rposition(|it| std::ptr::eq(&it.cbc, *cbc) || it.given.3 == *cbc)
+            {
+                let delivered = all.remove(at);
+                (*md, *gmo, *buffer, *cbc) = delivered.given;
+                if let Some(own) = raw::read(*cbc) {
+                    let MQCBC { CallbackArea, ConnectionArea, .. } = delivered.cbc;
+                    raw::write(*cbc, &MQCBC { CallbackArea, ConnectionArea, ..own });
                 }
-                if raw::read(*cbc).is_some_and(|context| is_within_a_verb(&context)) {
-                    entry.unshelve();
-                }
-                Ok(())
-            },
-        );
+            }
+            if raw::read(*cbc).is_some_and(|context| is_within_a_verb(&context)) {
+                entry.unshelve();
+            }
+            Ok(())
+        });
     }
 }
 
@@ -143,7 +142,7 @@ impl Delivered {
         connection: &mut Connection,
         consumer: &Consumer,
         called_on: Hobj,
-    ) -> Option<Result<Answer, Reason>> {
+    ) -> Option<Result<GetResult, Reason>> {
         let ((md, gmo, data, _), cbc) = (self.given, self.cbc);
         // SAFETY: these are MQ's arguments for the callback, and its buffer has that many bytes.
         let mut found = unsafe {
@@ -151,31 +150,38 @@ impl Delivered {
             let most = cbc.DataLength.min(cbc.BufferLength);
             let length = if gmo.ReturnedLength < 0 { most } else { gmo.ReturnedLength.min(most) };
             let md = MQMD { Version: 2, ..raw::read(md).unwrap_or(defaults::MD) };
-            Found::new(md, gmo, raw::bytes(data, length).unwrap_or_default())
+            StoredMessage::new(md, gmo, raw::bytes(data, length).unwrap_or_default())
         };
         let limit = usize::try_from(consumer.cbd.MaxMsgLength).unwrap_or(i32::MAX as usize);
-        let (hobj, ask, mut out) = (cbc.Hobj, &consumer.ask, Out::Own(&mut self.buffer, limit));
+        let (hobj, mut request, mut out) =
+            (cbc.Hobj, consumer.request, Buffer::Own(&mut self.buffer, limit));
         let stayed = cbc.Reason == mq::MQRC_TRUNCATED_MSG_FAILED;
-        if consumer.seat.is_none() {
+        if consumer.registration.is_none() {
             // Its queue had no rule when it was registered, or it is a mover.
             let passes = match stayed {
                 true => connection.object(hobj)?.2.gets_pass,
-                false => connection.lets_pass(hobj, ask, &found),
+                false => connection.lets_pass(hobj, &request, &found),
             };
             (!passes).then_some(())?;
             if found.gmo.MsgHandle != mq::MQHM_NONE {
-                let attached = connection.site.mqi.properties(found.gmo.MsgHandle);
+                let attached = connection.qmgr.mqi.properties(found.gmo.MsgHandle);
                 found.message.attached = attached.unwrap_or_default().into();
             }
         }
-        Some(if consumer.is_bell() && consumer.handle(hobj) != called_on {
+        if request.gmo.MsgHandle != mq::MQHM_NONE {
+            // Without a handle of the exit's, the one that was registered may still serve.
+            request.gmo.MsgHandle =
+                connection.qmgr.consumer_handle().unwrap_or(request.gmo.MsgHandle);
+        }
+        // A message that MQ has removed is never dropped, whatever registration it came by.
+        let is_trigger = consumer.is_trigger() && cbc.CallType != mq::MQCBCT_MSG_REMOVED;
+        Some(if is_trigger && consumer.handle(hobj) != called_on {
             Err(connection.cannot_move(hobj, mq::MQRC_NONE))
-        } else if consumer.is_bell() || stayed {
+        } else if is_trigger || stayed {
             let is_failing = consumer.last_reason != mq::MQRC_NONE;
-            let offered = (&found, consumer.is_bell());
-            connection.read_for_consumer((hobj, ask), offered, is_failing, &mut out)
+            connection.read_for_consumer(hobj, &request, &found, is_trigger, is_failing, &mut out)
         } else {
-            let mut result = connection.adopt(hobj, &ask.once(), &found, &mut out);
+            let mut result = connection.adopt(hobj, &request.once(), &found, &mut out);
             if let Ok(answer) = &mut result {
                 answer.note_get(Status::warning(cbc.Reason), &found.gmo);
             }
@@ -183,7 +189,7 @@ impl Delivered {
         })
     }
 
-    fn describe(&mut self, consumer: &Consumer, result: Result<Answer, Reason>) {
+    fn describe(&mut self, consumer: &Consumer, result: Result<GetResult, Reason>) {
         let status =
             result.as_ref().map_or_else(|reason| Status::failed(*reason), |answer| answer.status);
         self.message = result.ok();
@@ -191,22 +197,22 @@ impl Delivered {
         (cbc.CompCode, cbc.Reason) = (status.code, status.reason);
         cbc.CallType = match &self.message {
             None => mq::MQCBCT_EVENT_CALL,
-            Some(answer) if answer.is_too_long() || consumer.ask.browses() => {
+            Some(answer) if answer.is_too_long() || consumer.request.browses() => {
                 mq::MQCBCT_MSG_NOT_REMOVED
             }
             Some(_) => mq::MQCBCT_MSG_REMOVED,
         };
-        self.buffer.truncate(self.message.as_ref().map_or(0, Answer::returned));
+        self.buffer.truncate(self.message.as_ref().map_or(0, GetResult::returned));
         cbc.DataLength = self.message.as_ref().map_or(0, |answer| answer.length as i32);
         cbc.BufferLength = self.buffer.len() as i32;
     }
 
-    /// Leaves the consumer running or suspended as its own message would have, on the seat that
-    /// it needs now, and tells it which.
+    /// Leaves the consumer running or suspended as its own message would have, registered as it
+    /// needs to be now, and tells it which.
     fn settle(&mut self, connection: &mut Connection, mut consumer: Consumer, given: &MQCBC) {
-        let (mqi, hobj, reason) = (connection.site.mqi, self.cbc.Hobj, self.cbc.Reason);
-        if consumer.ask.has(mq::MQGMO_BROWSE_NEXT) {
-            consumer.ask.gmo.Options &= !mq::MQGMO_BROWSE_FIRST;
+        let (mqi, hobj, reason) = (connection.qmgr.mqi, self.cbc.Hobj, self.cbc.Reason);
+        if consumer.request.has(mq::MQGMO_BROWSE_NEXT) {
+            consumer.request.gmo.Options &= !mq::MQGMO_BROWSE_FIRST;
         }
         let is_astray = consumer.handle(hobj) != given.Hobj;
         let was_suspended = given.State == mq::MQCS_SUSPENDED_USER_ACTION;
@@ -218,15 +224,16 @@ impl Delivered {
             _ => Ok(()),
         };
         consumer.suspended = if result.is_ok() { consumer.suspended } else { was_suspended };
-        if let Err(reason) = connection.reseat(hobj, consumer) {
-            // On a seat that no longer fits, it would empty the queue into quarantine.
+        if let Err(reason) = connection.reregister(hobj, consumer) {
+            // Registered as it is, it would empty the queue into quarantine.
             consumer.suspended |= consumer.control(mqi, mq::MQOP_SUSPEND, given.Hobj).is_ok();
             result = Err(reason);
         }
         if let Err(reason) = result {
             connection.snapshot.log().warn_once(&format!(
                 "MQ refused the exit's MQCB within a callback ({reason}): restart a consumer that \
-                 has stopped, or have it read with MQGET"
+                 has stopped. A client's MQGET may be served as a callback too: give it a larger \
+                 buffer, or connect it in bindings mode"
             ));
         }
         self.cbc.State = match given.State {

@@ -8,9 +8,10 @@ use mqseal_mqformat::options::Getter;
 use mqseal_mqformat::{Shape, defaults, descriptor};
 use mqseal_mqi::{Hobj, Reason, Status, raw};
 
-use super::{Entry, Long, Pending, enter, is_awaited};
+use super::{Common, Entry, Long, Pending, enter, is_awaited};
 use crate::connection::Connection;
-use crate::read::{Answer, Ask, Attempt, Found, Out, Patience, Query};
+use crate::read::{Attempt, Buffer, GetCall, GetRequest, GetResult, WaitLimit};
+use crate::stored::StoredMessage;
 
 /// A get's parameters.
 #[derive(Clone, Copy)]
@@ -36,17 +37,17 @@ struct Slots {
 pub(super) struct Getting {
     hobj: Hobj,
     given: Given,
-    ask: Ask,
-    patience: Patience,
+    request: GetRequest,
+    wait_limit: WaitLimit,
     /// It is for one message, which the exit has chosen.
-    armed: bool,
+    is_for_one: bool,
     md: MQMD,
     gmo: MQGMO,
     buffer: Vec<u8>,
     room: usize,
     length: i32,
     /// The message was opened before MQ converted it.
-    opened: Option<Result<Answer, Reason>>,
+    opened: Option<Result<GetResult, Reason>>,
 }
 
 /// A get that the exit lets be, and looks at afterwards: a mover's, which is recorded, or one
@@ -80,7 +81,7 @@ macro_rules! get_exit {
             unsafe {
                 if $starts || is_awaited(parameters) {
                     let $hobj = *hobj;
-                    enter((parameters, context, hconn), (code, reason), |$entry| $body);
+                    enter(Common { parameters, context, hconn, code, reason }, |$entry| $body);
                 }
             }
         }
@@ -96,12 +97,12 @@ get_exit!(before_get, true, |entry, hobj, slots| {
     let (md, gmo) = (*slots.md, *slots.gmo);
     let waits =
         !gmo.is_null() && (&raw const (*gmo).Options).read_unaligned() & mq::MQGMO_WAIT != 0;
-    if waits || object.cover.rule.is_some() {
+    if waits || object.resolved.rule.is_some() {
         let wanted = match md.is_null() {
             true => (defaults::MD.Encoding, defaults::MD.CodedCharSetId),
             false => (&raw const (*md).Encoding).cast::<[i32; 2]>().read_unaligned().into(),
         };
-        let generation = if object.cover.rule.is_some() { 0 } else { snapshot.generation() };
+        let generation = if object.resolved.rule.is_some() { 0 } else { snapshot.generation() };
         entry.state.watch = Some(Watch { hobj, generation, wanted });
     }
     Ok(())
@@ -114,7 +115,8 @@ get_exit!(before_conversion, false, |entry, _hobj, slots| {
     else {
         return Ok(());
     };
-    if status == Status::OK && *slots.buffer == getting.buffer.as_mut_ptr().cast() {
+    let is_whole = usize::try_from(getting.length).is_ok_and(|length| length <= getting.room);
+    if status == Status::OK && is_whole && *slots.buffer == getting.buffer.as_mut_ptr().cast() {
         getting.open_for_conversion(&mut state.connection);
     }
     if !matches!(getting.opened, Some(Ok(_))) {
@@ -140,18 +142,19 @@ get_exit!(after_get, false, |entry, _hobj, slots| {
 unsafe fn guard(entry: &mut Entry<'_>, hobj: Hobj, slots: Slots) -> Result<(), Reason> {
     let connection = &mut entry.state.connection;
     // SAFETY: the slots are valid, and hold the application's parameters.
-    let (given, (ask, mut out)) = unsafe { (slots.read(), slots.read().parts()?) };
-    let (mut reading, patience) = (connection.reading(hobj, &ask)?, Patience::of(&ask));
+    let (given, (request, mut out)) = unsafe { (slots.read(), slots.read().parts()?) };
+    let request = request.with_input_from_handle(connection.qmgr.mqi)?;
+    let (mut reading, wait_limit) = (connection.reading(hobj, &request)?, WaitLimit::of(&request));
     reading.begin(Getter::Get)?;
-    if ask.has(mq::MQGMO_UNLOCK) {
+    if request.has(mq::MQGMO_UNLOCK) {
         reading.forget_lock();
         return Ok(());
     }
     let quick = reading.quick_room(out.room());
-    let (query, room) = match quick {
-        Some(room) => reading.admit().map(|()| (reading.query(patience.slice()), room))?,
-        None => match connection.read(hobj, &ask, &mut out, patience, true)? {
-            Attempt::Arm(query, room) => (query, room),
+    let (call, room) = match quick {
+        Some(room) => reading.admit().map(|()| (reading.call(wait_limit.slice()), room))?,
+        None => match connection.read(hobj, &request, &mut out, wait_limit, true)? {
+            Attempt::LeftToMq(call, room) => (call, room),
             Attempt::Answered(answer) => {
                 // SAFETY: as above.
                 unsafe { given.answer(entry, &answer) };
@@ -159,14 +162,14 @@ unsafe fn guard(entry: &mut Entry<'_>, hobj: Hobj, slots: Slots) -> Result<(), R
             }
         },
     };
-    let Query { md, gmo } = query.with(ask.gmo.Options & mq::MQGMO_CONVERT);
-    let buffer = connection.site.take_buffer(room);
+    let GetCall { md, gmo } = call.with(request.gmo.Options & mq::MQGMO_CONVERT);
+    let buffer = connection.qmgr.take_buffer(room);
     let mut getting = Box::new(Getting {
         hobj,
         given,
-        ask,
-        patience,
-        armed: quick.is_none(),
+        request,
+        wait_limit,
+        is_for_one: quick.is_none(),
         md,
         gmo,
         buffer,
@@ -198,11 +201,11 @@ unsafe fn finish(
     // SAFETY: the slots are valid, and `given` holds the parameters that the before exit read.
     let mut out = unsafe {
         slots.write(given);
-        Out::Caller(raw::bytes_mut(given.buffer, given.room)?)
+        Buffer::Caller(raw::bytes_mut(given.buffer, given.room)?)
     };
     let connection = &mut entry.state.connection;
     let answer = getting.conclude(connection, status, &mut out);
-    connection.site.keep_buffer(std::mem::take(&mut getting.buffer));
+    connection.qmgr.keep_buffer(std::mem::take(&mut getting.buffer));
     // SAFETY: as above.
     answer.map(|answer| unsafe { given.answer(entry, &answer) })
 }
@@ -215,11 +218,11 @@ impl Getting {
     fn adopt(
         &self,
         connection: &mut Connection,
-        out: &mut Out<'_>,
+        out: &mut Buffer<'_>,
         converts: bool,
-    ) -> Result<Answer, Reason> {
-        let found = Found::new(self.md, self.gmo, self.stored());
-        let mut reading = connection.reading(self.hobj, &self.ask)?;
+    ) -> Result<GetResult, Reason> {
+        let found = StoredMessage::new(self.md, self.gmo, self.stored());
+        let mut reading = connection.reading(self.hobj, &self.request)?;
         reading.note_taken(&found);
         reading.adopt(&found, out, converts)
     }
@@ -230,13 +233,13 @@ impl Getting {
         let Ok(buffer) = (unsafe { raw::bytes_mut(self.given.buffer, self.given.room) }) else {
             return;
         };
-        let needs_extension = self.ask.md.Version == 1 && descriptor::needs_version_2(&self.md);
+        let needs_extension = self.request.md.Version == 1 && descriptor::needs_version_2(&self.md);
         let is_whole = self.md.MsgFlags & mq::MQMF_SEGMENT == 0;
         let fits = self.room >= buffer.len() && is_whole && !needs_extension;
-        if !self.ask.has(mq::MQGMO_CONVERT) || !fits {
+        if !self.request.has(mq::MQGMO_CONVERT) || !fits {
             return;
         }
-        let opened = self.adopt(connection, &mut Out::Caller(buffer), false);
+        let opened = self.adopt(connection, &mut Buffer::Caller(buffer), false);
         if let Ok(answer) = &opened {
             self.buffer[..answer.returned()].copy_from_slice(&buffer[..answer.returned()]);
             Shape::of(&answer.md).apply(&mut self.md);
@@ -250,12 +253,12 @@ impl Getting {
         &mut self,
         connection: &mut Connection,
         status: Status,
-        out: &mut Out<'_>,
-    ) -> Result<Answer, Reason> {
+        out: &mut Buffer<'_>,
+    ) -> Result<GetResult, Reason> {
         if let Some(opened) = self.opened.take() {
             let (mut answer, converted) = (opened?, self.stored());
             if converted.len() > out.room() {
-                return Ok(Answer {
+                return Ok(GetResult {
                     status: Status::warning(mq::MQRC_CONVERTED_MSG_TOO_BIG),
                     ..answer
                 });
@@ -263,14 +266,14 @@ impl Getting {
             out.first(converted.len()).copy_from_slice(converted);
             Shape::of(&self.md).apply(&mut answer.md);
             (answer.length, answer.gmo.ReturnedLength) = (converted.len(), converted.len() as i32);
-            if self.ask.gmo.MsgHandle != mq::MQHM_NONE {
-                connection.site.mqi.set_descriptor(self.ask.gmo.MsgHandle, &answer.md);
+            if self.request.gmo.MsgHandle != mq::MQHM_NONE {
+                connection.qmgr.mqi.set_descriptor(self.request.gmo.MsgHandle, &answer.md);
             }
-            return Ok(if status == Status::OK { answer } else { Answer { status, ..answer } });
+            return Ok(if status == Status::OK { answer } else { GetResult { status, ..answer } });
         }
         match status.reason {
             mq::MQRC_TRUNCATED_MSG_FAILED => {}
-            mq::MQRC_NO_MSG_AVAILABLE if self.armed || self.patience.slice() > 0 => {}
+            mq::MQRC_NO_MSG_AVAILABLE if self.is_for_one || self.wait_limit.slice() > 0 => {}
             _ => {
                 let mut answer = status.check().and_then(|()| self.adopt(connection, out, true))?;
                 answer.note_get(status, &self.gmo);
@@ -278,9 +281,9 @@ impl Getting {
             }
         }
         connection.refresh();
-        match connection.read(self.hobj, &self.ask, out, self.patience, false)? {
+        match connection.read(self.hobj, &self.request, out, self.wait_limit, false)? {
             Attempt::Answered(answer) => Ok(answer),
-            Attempt::Arm(..) => Err(mq::MQRC_UNEXPECTED_ERROR),
+            Attempt::LeftToMq(..) => Err(mq::MQRC_UNEXPECTED_ERROR),
         }
     }
 }
@@ -293,21 +296,21 @@ unsafe fn look_back(entry: &mut Entry<'_>, watch: Watch, given: Given) -> Result
         return Ok(());
     }
     // SAFETY: these are the application's parameters, which MQ has just used.
-    let ((mut ask, mut out), length) = unsafe { (given.parts()?, raw::load(given.length)) };
+    let ((mut request, mut out), length) = unsafe { (given.parts()?, raw::load(given.length)) };
     let length = usize::try_from(length.unwrap_or(0)).unwrap_or(0).min(out.room());
     let connection = &mut entry.state.connection;
-    let mut found = Found::new(ask.whole_md(), ask.gmo, out.first(length));
-    if connection.lets_pass(watch.hobj, &ask, &found) {
+    let mut found = StoredMessage::new(request.whole_md(), request.gmo, out.first(length));
+    if connection.lets_pass(watch.hobj, &request, &found) {
         return Ok(());
     }
-    let mqi = connection.site.mqi;
-    if ask.gmo.MsgHandle != mq::MQHM_NONE {
-        found.message.attached = mqi.properties(ask.gmo.MsgHandle).unwrap_or_default().into();
+    let mqi = connection.qmgr.mqi;
+    if request.gmo.MsgHandle != mq::MQHM_NONE {
+        found.message.attached = mqi.properties(request.gmo.MsgHandle).unwrap_or_default().into();
     }
     let found = found.into_owned();
     out.first(length).fill(0);
-    (ask.md.Encoding, ask.md.CodedCharSetId) = watch.wanted;
-    let answer = connection.adopt(watch.hobj, &ask, &found, &mut out)?;
+    (request.md.Encoding, request.md.CodedCharSetId) = watch.wanted;
+    let answer = connection.adopt(watch.hobj, &request, &found, &mut out)?;
     // SAFETY: as above.
     unsafe { given.answer(entry, &answer) };
     Ok(())
@@ -338,7 +341,7 @@ impl Slots {
 
 impl Given {
     /// What is asked, and the buffer, or the reason for which MQ refuses them.
-    unsafe fn parts<'a>(self) -> Result<(Ask, Out<'a>), Reason> {
+    unsafe fn parts<'a>(self) -> Result<(GetRequest, Buffer<'a>), Reason> {
         // SAFETY: each is null or what MQGET expects, for as long as the call lasts.
         unsafe {
             let gmo = raw::read(self.gmo).ok_or(mq::MQRC_GMO_ERROR)?;
@@ -346,16 +349,16 @@ impl Given {
             if md.is_none() && !(absent && gmo.MsgHandle != mq::MQHM_NONE) {
                 return Err(mq::MQRC_MD_ERROR);
             }
-            let out = Out::Caller(raw::bytes_mut(self.buffer, self.room)?);
+            let out = Buffer::Caller(raw::bytes_mut(self.buffer, self.room)?);
             if self.length.is_null() {
                 Err(mq::MQRC_DATA_LENGTH_ERROR)
             } else {
-                Ok((Ask::new(md, gmo), out))
+                Ok((GetRequest::new(md, gmo), out))
             }
         }
     }
 
-    unsafe fn answer(self, entry: &mut Entry<'_>, answer: &Answer) {
+    unsafe fn answer(self, entry: &mut Entry<'_>, answer: &GetResult) {
         // SAFETY: as for `parts`.
         unsafe {
             raw::write(self.md, &answer.md);

@@ -10,7 +10,6 @@
 #![allow(clippy::too_many_arguments, reason = "the parameters are IBM's")]
 
 mod callback;
-mod consumer;
 mod get;
 mod open;
 mod put;
@@ -27,10 +26,9 @@ use libmqm_sys::{self as mq};
 use mqseal_mqformat::field;
 use mqseal_mqi::{Mqi, Reason, Status, raw};
 
-pub(crate) use consumer::Consumer;
-
 use crate::connection::Connection;
-use crate::identity::Claim;
+use crate::consumer::Consumer;
+use crate::identity::ReportedUser;
 use crate::process::{self, Lease};
 
 /// A pointer to an MQLONG.
@@ -67,6 +65,16 @@ enum Pending {
     Put(Box<put::Putting>),
     Get(Box<get::Getting>),
     Register(Box<register::Registering>),
+}
+
+/// The parameters that exit functions have in common. One that a function lacks is null.
+#[derive(Clone, Copy)]
+struct Common {
+    parameters: *mut MQAXP,
+    context: *mut MQAXC,
+    hconn: Long,
+    code: Long,
+    reason: Long,
 }
 
 /// One entry into the exit.
@@ -175,11 +183,11 @@ unsafe extern "C" fn before_disconnect(
 ) {
     // SAFETY: by the exit function's contract.
     unsafe {
-        enter((parameters, context, std::ptr::null_mut()), (code, reason), |entry| {
-            let Connection { snapshot, site, .. } = &mut entry.state.connection;
-            if !site.stranded.is_empty() {
-                site.next_drain = None;
-                crate::quarantine::drain(snapshot, site, &mqseal_interceptor::Caller::default());
+        enter(Common { parameters, context, hconn: std::ptr::null_mut(), code, reason }, |entry| {
+            let Connection { snapshot, qmgr, .. } = &mut entry.state.connection;
+            if !qmgr.stranded.is_empty() {
+                qmgr.next_drain = None;
+                crate::quarantine::drain(snapshot, qmgr, &mqseal_interceptor::Caller::default());
             }
             Ok(())
         });
@@ -212,8 +220,7 @@ unsafe fn user_area(parameters: *mut MQAXP) -> *mut *mut Area {
 /// Runs an exit function's body with the connection locked. An error or a panic fails the call.
 #[inline(always)]
 unsafe fn enter(
-    (parameters, context, hconn): (*mut MQAXP, *mut MQAXC, Long),
-    (code, reason): (Long, Long),
+    Common { parameters, context, hconn, code, reason }: Common,
     body: impl FnOnce(&mut Entry<'_>) -> Result<(), Reason>,
 ) {
     // SAFETY: the area holds the box that `MqsealInit` made, which lives until TERM.
@@ -226,7 +233,7 @@ unsafe fn enter(
     let state = &mut *area.state.lock().unwrap_or_else(PoisonError::into_inner);
     if !hconn.is_null() {
         // SAFETY: it is the address of the call's Hconn.
-        state.connection.site.mqi.hconn = unsafe { hconn.read_unaligned() };
+        state.connection.qmgr.mqi.hconn = unsafe { hconn.read_unaligned() };
     }
     let thread = std::ptr::from_ref(inside).addr();
     let mut entry = Entry { state, thread, parameters, context, code, reason };
@@ -311,7 +318,7 @@ impl Entry<'_> {
     }
 
     /// Who MQ says the caller is now, which may not be who it was when the connection began.
-    fn claim(&self) -> Claim {
+    fn reported(&self) -> ReportedUser {
         // SAFETY: MQAXC is valid, only fields of its version 1 are read, and the long name has
         // the length given.
         unsafe {
@@ -322,7 +329,7 @@ impl Entry<'_> {
             let long = field::trimmed(long.ok().filter(|_| served).unwrap_or_default());
             let (program, address) =
                 (field::text(&(*context).ApplName), field::text(&(*context).ConnectionName));
-            Claim {
+            ReportedUser {
                 user: match long {
                     [] => field::text(&(*context).UserId),
                     long => String::from_utf8_lossy(long).into_owned(),

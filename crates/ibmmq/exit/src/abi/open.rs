@@ -7,9 +7,9 @@ use libmqm_sys::{self as mq, MQCHARV, MQOD, MQSD};
 use mqseal_mqformat::field;
 use mqseal_mqi::{Hobj, Subscription, Target, raw};
 
-use super::{Long, Pending, enter};
+use super::{Common, Long, Pending, enter};
 use crate::connection::Object;
-use crate::identity::Who;
+use crate::identity::Principal;
 
 /// The longest topic string or selector, in bytes.
 const LONGEST: usize = 10_240;
@@ -34,7 +34,7 @@ pub(super) struct Subscribing {
     asked: Subscription,
     /// The queue handle that the application gave.
     queue: Hobj,
-    who: Arc<Who>,
+    principal: Arc<Principal>,
 }
 
 pub(super) unsafe extern "C" fn before_open(
@@ -50,15 +50,15 @@ pub(super) unsafe extern "C" fn before_open(
     // SAFETY: by the exit function's contract. The copy points only into its own box and into
     // the application's memory, which both last until the after exit.
     unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
-            let (claim, given, options) = (entry.claim(), *od, *options);
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
+            let (reported, given, options) = (entry.reported(), *od, *options);
             let connection = entry.begin();
             let (mut copy, target) = Target::read(given)?;
             if let Some(name) = connection.dynamic_name(&target)? {
                 copy.DynamicQName = field::padded(&name);
             }
-            let who = connection.who(claim, options, &target.alternate_user);
-            let object = connection.before_open(who, target, options)?;
+            let principal = connection.principal(reported, options, &target.alternate_user);
+            let object = connection.before_open(principal, target, options)?;
             let (resolved, topic) = (copy.ResObjectString, vec![0; LONGEST]);
             let mut opening = Box::new(Opening { given, od: copy, resolved, topic, object });
             (opening.od.Version, opening.od.ResObjectString) = (4, raw::output(&mut opening.topic));
@@ -84,7 +84,7 @@ pub(super) unsafe extern "C" fn after_open(
 ) {
     // SAFETY: by the exit function's contract; `given` is the MQOD that the before exit read.
     unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
             let Some(Pending::Open(opening)) = entry.take() else { return Ok(()) };
             let Opening { given, od: copy, mut resolved, topic, object } = *opening;
             *od = given;
@@ -139,11 +139,11 @@ pub(super) unsafe extern "C" fn before_close(
     // SAFETY: by the exit function's contract.
     unsafe {
         let mut own = None;
-        enter((parameters, context, hconn), (code, reason), |entry| {
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
             let connection = entry.begin();
             let Some(closing) = raw::load(*hobj) else { return Ok(()) };
-            let consumer = connection.leave_bell(closing)?;
-            own = connection.before_close(closing).map(|it| (connection.site.mqi, closing, it));
+            let consumer = connection.leave_trigger(closing)?;
+            own = connection.before_close(closing).map(|it| (connection.qmgr.mqi, closing, it));
             entry.hold(Pending::Close(closing, consumer.map(Box::new)));
             Ok(())
         });
@@ -151,7 +151,7 @@ pub(super) unsafe extern "C" fn before_close(
         if let Some((mqi, closing, reader)) = own
             && mqi.close(reader.own, mq::MQCO_NONE).is_err()
         {
-            enter((parameters, context, hconn), (code, reason), |entry| {
+            enter(Common { parameters, context, hconn, code, reason }, |entry| {
                 let object = entry.state.connection.objects.entry(closing);
                 object.and_modify(|object| object.reader = Some(reader));
                 Ok(())
@@ -171,12 +171,12 @@ pub(super) unsafe extern "C" fn after_close(
 ) {
     // SAFETY: by the exit function's contract.
     unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
             let Some(Pending::Close(hobj, consumer)) = entry.take() else { return Ok(()) };
             if entry.status().check().is_ok() {
                 entry.state.connection.objects.remove(&hobj);
             } else if let Some(consumer) = consumer {
-                let _ = entry.state.connection.reseat(hobj, *consumer);
+                let _ = entry.state.connection.reregister(hobj, *consumer);
             }
             Ok(())
         });
@@ -195,18 +195,26 @@ pub(super) unsafe extern "C" fn before_subscribe(
 ) {
     // SAFETY: as for `before_open`.
     unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
-            let (claim, given) = (entry.claim(), *sd);
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
+            let (reported, given) = (entry.reported(), *sd);
             let connection = entry.begin();
             let (own, asked) = Subscription::read(given)?;
-            let who = connection.who(claim, 0, "");
+            let principal = connection.principal(reported, 0, "");
             let queue = raw::load(*hobj).unwrap_or(mq::MQHO_NONE);
-            let mut selector = connection.before_subscribe(&who, &asked, queue)?.into_bytes();
+            let mut selector = connection.before_subscribe(&principal, &asked, queue)?.into_bytes();
             let length = selector.len();
             selector.resize(length.max(LONGEST), 0);
             let topic = vec![0; LONGEST];
-            let mut copy =
-                Box::new(Subscribing { given, sd: own, own, topic, selector, asked, queue, who });
+            let mut copy = Box::new(Subscribing {
+                given,
+                sd: own,
+                own,
+                topic,
+                selector,
+                asked,
+                queue,
+                principal,
+            });
             copy.sd.ResObjectString = raw::output(&mut copy.topic);
             copy.sd.SelectionString =
                 MQCHARV { VSLength: length as i32, ..raw::output(&mut copy.selector) };
@@ -229,10 +237,18 @@ pub(super) unsafe extern "C" fn after_subscribe(
 ) {
     // SAFETY: by the exit function's contract; `given` is the MQSD that the before exit read.
     unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
             let Some(Pending::Subscribe(copy)) = entry.take() else { return Ok(()) };
-            let Subscribing { given, sd: result, mut own, topic, selector, asked, queue, who } =
-                *copy;
+            let Subscribing {
+                given,
+                sd: result,
+                mut own,
+                topic,
+                selector,
+                asked,
+                queue,
+                principal,
+            } = *copy;
             *sd = given;
             let Some(subscription) = raw::load(*hsub).filter(|_| entry.status().check().is_ok())
             else {
@@ -244,8 +260,14 @@ pub(super) unsafe extern "C" fn after_subscribe(
                 selector: raw::written(&result.SelectionString, &selector),
                 ..asked
             };
-            let handles = (queue, raw::load(*hobj).unwrap_or(mq::MQHO_NONE), subscription);
-            let kept = entry.state.connection.after_subscribe(who, &made, handles);
+            let handle = raw::load(*hobj).unwrap_or(mq::MQHO_NONE);
+            let kept = entry.state.connection.after_subscribe(
+                principal,
+                &made,
+                queue,
+                handle,
+                subscription,
+            );
             let selector = kept.inspect_err(|_| raw::store(*hsub, mq::MQHO_UNUSABLE_HOBJ))?;
 
             raw::set_text(&mut own.ResObjectString, &made.topic);

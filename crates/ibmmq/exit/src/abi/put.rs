@@ -1,18 +1,18 @@
 //! The exit functions for MQPUT and MQPUT1.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use libmqm_sys::exits::{MQAXC, MQAXP};
 use libmqm_sys::{self as mq, MQMD, MQOD, MQPMO};
 use mqseal_interceptor::Snapshot;
 use mqseal_mqformat::{Kind, Shape, field};
 use mqseal_mqi::{Hobj, Reason, Target, raw};
-use mqseal_policy::Verb;
 
-use super::{Entry, Long, Pending, enter, is_awaited};
-use crate::connection::{Object, Site};
-use crate::cover::Place;
-use crate::put::{Admitted, Put, note_failure};
+use super::{Common, Entry, Long, Pending, enter, is_awaited};
+use crate::connection::{Object, QueueManager};
+use crate::place::Place;
+use crate::put::{Admitted, admit};
 use crate::route::starts_with_routing_header;
 
 /// The addresses of a put's parameters.
@@ -31,8 +31,6 @@ pub(super) struct Putting {
     /// What the descriptor says of the plaintext, if it was composed from message handles.
     composed: Option<Shape>,
     admitted: Admitted,
-    /// The handle, or the record that stands for one.
-    through: Result<Hobj, Box<Object>>,
 }
 
 pub(super) unsafe extern "C" fn before_put(
@@ -49,15 +47,15 @@ pub(super) unsafe extern "C" fn before_put(
 ) {
     // SAFETY: by the exit function's contract.
     unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
             let slots = Slots { md, pmo, length, data };
-            let Some((snapshot, site, object)) = entry.begin().object(*hobj) else {
+            let Some((snapshot, qmgr, object)) = entry.begin().object(*hobj) else {
                 return put_unseen(entry, *hobj, slots);
             };
             if object.puts_pass && !slots.may_name_a_queue() {
                 return Ok(());
             }
-            if let Some(putting) = prepare(snapshot, site, object, slots, *hobj)? {
+            if let Some(putting) = prepare(snapshot, qmgr, object, slots)? {
                 entry.hold(Pending::Put(putting));
             }
             Ok(())
@@ -79,16 +77,16 @@ pub(super) unsafe extern "C" fn before_put1(
 ) {
     // SAFETY: by the exit function's contract.
     unsafe {
-        enter((parameters, context, hconn), (code, reason), |entry| {
-            let claim = entry.claim();
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
+            let reported = entry.reported();
             let connection = entry.begin();
             let (_, target) = Target::read(*od)?;
             // MQPMO and MQOO have the same bit for an alternate user.
             let options = Place::for_output(raw::read(*pmo).ok_or(mq::MQRC_PMO_ERROR)?.Options);
-            let who = connection.who(claim, options, &target.alternate_user);
-            let site = &connection.site;
-            let place = Place::probe(site.mqi, &site.manager, &target, options)?;
-            let object = connection.stand_in(who, place)?;
+            let principal = connection.principal(reported, options, &target.alternate_user);
+            let qmgr = &connection.qmgr;
+            let place = Place::probe(qmgr.mqi, &qmgr.name, &target, options)?;
+            let object = connection.stand_in(principal, place)?;
             put_once(entry, object, Slots { md, pmo, length, data })
         });
     }
@@ -96,9 +94,9 @@ pub(super) unsafe extern "C" fn before_put1(
 
 #[cold]
 unsafe fn put_unseen(entry: &mut Entry<'_>, hobj: Hobj, slots: Slots) -> Result<(), Reason> {
-    let claim = entry.claim();
-    let who = entry.state.connection.who(claim, 0, "");
-    let object = entry.state.connection.identify(who, hobj)?;
+    let reported = entry.reported();
+    let principal = entry.state.connection.principal(reported, 0, "");
+    let object = entry.state.connection.identify(principal, hobj)?;
     // SAFETY: the slots are valid.
     object.map_or(Ok(()), |object| unsafe { put_once(entry, object, slots) })
 }
@@ -110,10 +108,9 @@ unsafe fn put_once(entry: &mut Entry<'_>, object: Object, slots: Slots) -> Resul
         if object.puts_pass && !slots.may_name_a_queue() {
             return Ok(());
         }
-        prepare(&connection.snapshot, &mut connection.site, &object, slots, 0)?
+        prepare(&connection.snapshot, &mut connection.qmgr, &object, slots)?
     };
-    if let Some(mut putting) = prepared {
-        putting.through = Err(Box::new(object));
+    if let Some(putting) = prepared {
         entry.hold(Pending::Put(putting));
     }
     Ok(())
@@ -140,11 +137,10 @@ impl Slots {
 /// Decides a put, and points its parameters at what is to be stored.
 #[inline(never)]
 unsafe fn prepare(
-    snapshot: &Snapshot,
-    site: &mut Site,
+    snapshot: &Arc<Snapshot>,
+    qmgr: &mut QueueManager,
     object: &Object,
     slots: Slots,
-    hobj: Hobj,
 ) -> Result<Option<Box<Putting>>, Reason> {
     // SAFETY: the slots are valid, and hold the application's parameters. The copies point only
     // into their own box and into the application's memory, which last until the after exit.
@@ -157,16 +153,13 @@ unsafe fn prepare(
         let own = raw::read(given.0).map(Some).or(absent.then_some(None));
         let own = own.ok_or(mq::MQRC_MD_ERROR)?;
         let own = own.filter(|_| pmo.Options & mq::MQPMO_MD_FOR_OUTPUT_ONLY == 0);
-        let md = own.map_or_else(|| site.mqi.composed_descriptor(&pmo), Ok)?;
+        let md = own.map_or_else(|| qmgr.mqi.composed_descriptor(&pmo), Ok)?;
         let composed = own.is_none().then(|| Shape::of(&md));
-        let put = Put { snapshot, site, who: &object.who, md: &md, pmo: &pmo };
-        let Some(admitted) =
-            put.admit(&object.place, &object.cover, raw::bytes(given.3, given.2)?)?
-        else {
+        let data = raw::bytes(given.3, given.2)?;
+        let Some(admitted) = admit(snapshot, qmgr, object, &md, &pmo, data)? else {
             return Ok(None);
         };
-        let mut putting =
-            Box::new(Putting { given, md, pmo, composed, admitted, through: Ok(hobj) });
+        let mut putting = Box::new(Putting { given, md, pmo, composed, admitted });
         let Putting { md, pmo, admitted, .. } = &mut *putting;
         if let Some(replacement) = &mut admitted.replacement {
             let length =
@@ -211,7 +204,7 @@ pub(super) unsafe extern "C" fn after_put(
         if !is_awaited(parameters) {
             return;
         }
-        enter((parameters, context, hconn), (code, reason), |entry| {
+        enter(Common { parameters, context, hconn, code, reason }, |entry| {
             if let Some(Pending::Put(putting)) = entry.take() {
                 finish(entry, putting, Slots { md, pmo, length, data });
             }
@@ -233,7 +226,7 @@ unsafe fn finish(entry: &mut Entry<'_>, mut putting: Box<Putting>, slots: Slots)
             raw::write(md, &putting.md);
             let new = raw::read(pmo).map_or(mq::MQHM_NONE, |own| own.NewMsgHandle);
             if new != mq::MQHM_NONE && entry.status().check().is_ok() {
-                entry.state.connection.site.mqi.set_descriptor(new, &putting.md);
+                entry.state.connection.qmgr.mqi.set_descriptor(new, &putting.md);
             }
         } else if replaced
             && let Some(MQMD { Format, Encoding, CodedCharSetId, .. }) = raw::read(md)
@@ -247,18 +240,10 @@ unsafe fn finish(entry: &mut Entry<'_>, mut putting: Box<Putting>, slots: Slots)
             raw::write(pmo, &MQPMO { ResolvedQName, ResolvedQMgrName, ..counted });
         }
     }
-    let (status, connection) = (entry.status(), &mut entry.state.connection);
-    let object = putting.through.as_ref().map_or_else(Some, |hobj| connection.objects.get(hobj));
-    if let (Err(reason), Some(object)) = (status.check(), object) {
-        let cover = putting.admitted.elsewhere.as_ref().unwrap_or(&object.cover);
-        note_failure(
-            &connection.snapshot,
-            &cover.call(object.who.caller(), Verb::Put),
-            &putting.admitted,
-            reason,
-        );
+    if let Err(reason) = entry.status().check() {
+        putting.admitted.fail(reason);
     }
     if let Some(replacement) = putting.admitted.replacement.take() {
-        connection.site.keep_buffer(replacement.buffer);
+        entry.state.connection.qmgr.keep_buffer(replacement.buffer);
     }
 }

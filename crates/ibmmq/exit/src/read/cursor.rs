@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use libmqm_sys as mq;
 
-use super::query::{Query, Token};
-use super::{Found, Reading};
+use super::call::{GetCall, Token};
+use super::{Reading, StoredMessage};
 
 /// How many browsed messages are remembered on a shared handle.
 const REMEMBERED: usize = 4096;
@@ -24,9 +24,9 @@ pub(super) struct Cursor {
     /// message's backout count, since a backout clears a mark.
     marks: HashMap<Token, i32>,
     /// The message that is locked, which no other handle can see.
-    pub locked: Option<Found<'static>>,
+    pub locked: Option<StoredMessage<'static>>,
     /// The one that was, until a consumer was registered.
-    pub lifted: Option<Found<'static>>,
+    pub lifted: Option<StoredMessage<'static>>,
 }
 
 impl Cursor {
@@ -38,7 +38,7 @@ impl Cursor {
         self.locked.as_ref().is_some_and(|locked| locked.gmo.MsgToken == token)
     }
 
-    pub fn has_marked(&self, found: &Found<'_>) -> bool {
+    pub fn has_marked(&self, found: &StoredMessage<'_>) -> bool {
         self.marks.get(&found.gmo.MsgToken) == Some(&found.md.BackoutCount)
     }
 
@@ -53,18 +53,18 @@ impl Cursor {
 impl Reading<'_> {
     /// Follows a browse that starts again, whether or not it then finds a message.
     pub(super) fn note_attempt(&mut self) {
-        if self.ask.has(mq::MQGMO_BROWSE_FIRST) {
+        if self.request.has(mq::MQGMO_BROWSE_FIRST) {
             let cursor = &mut self.reader.cursor;
             cursor.browsed.clear();
             (cursor.order, cursor.fell_back) =
-                (self.ask.gmo.Options & mq::MQGMO_LOGICAL_ORDER, false);
+                (self.request.gmo.Options & mq::MQGMO_LOGICAL_ORDER, false);
         }
     }
 
     /// Follows a get or browse that took a message.
-    pub fn note_taken(&mut self, found: &Found<'_>) {
+    pub fn note_taken(&mut self, found: &StoredMessage<'_>) {
         let (token, shares) = (found.gmo.MsgToken, self.reader.shares(self.hobj));
-        if !self.ask.browses() {
+        if !self.request.browses() {
             return self.reader.cursor.note_removed(token);
         }
         self.note_attempt();
@@ -73,25 +73,25 @@ impl Reading<'_> {
             cursor.browsed.drain(..cursor.browsed.len().div_ceil(2));
         }
         cursor.browsed.push(token);
-        if shares && self.ask.has(mq::MQGMO_MARK_BROWSE_HANDLE) {
+        if shares && self.request.has(mq::MQGMO_MARK_BROWSE_HANDLE) {
             cursor.marks.insert(token, found.md.BackoutCount);
-        } else if self.ask.has(mq::MQGMO_UNMARK_BROWSE_HANDLE) {
+        } else if self.request.has(mq::MQGMO_UNMARK_BROWSE_HANDLE) {
             cursor.marks.remove(&token);
         }
-        cursor.order = self.ask.gmo.Options & mq::MQGMO_LOGICAL_ORDER;
+        cursor.order = self.request.gmo.Options & mq::MQGMO_LOGICAL_ORDER;
         (cursor.strayed, cursor.fell_back, cursor.lifted) = (false, false, None);
-        cursor.locked = self.ask.has(mq::MQGMO_LOCK).then(|| found.clone().into_owned());
+        cursor.locked = self.request.has(mq::MQGMO_LOCK).then(|| found.clone().into_owned());
     }
 
     /// Puts a shared handle's cursor and lock back where the application left them.
     pub fn return_cursor(&mut self) {
-        let (mqi, reader) = (self.site.mqi, &mut *self.reader);
+        let (mqi, reader) = (self.qmgr.mqi, &mut *self.reader);
         if !reader.shares(self.hobj) || !reader.cursor.strayed {
             return;
         }
         loop {
             let Some(token) = reader.cursor.under() else {
-                let _ = Query::new(mq::MQGMO_BROWSE_FIRST).in_vain().step(mqi, self.hobj);
+                let _ = GetCall::new(mq::MQGMO_BROWSE_FIRST).in_vain().step(mqi, self.hobj);
                 break;
             };
             let lock = if reader.cursor.has_locked(token) { mq::MQGMO_LOCK } else { 0 };
@@ -110,25 +110,25 @@ impl Reading<'_> {
     }
 
     /// Lifts the application's lock, and returns the message that it was on.
-    pub(super) fn unlock(&mut self) -> Option<Found<'static>> {
+    pub(super) fn unlock(&mut self) -> Option<StoredMessage<'static>> {
         let held = self.reader.cursor.locked.take()?;
-        Query::new(mq::MQGMO_UNLOCK).make(self.site.mqi, self.hobj, &mut []);
+        GetCall::new(mq::MQGMO_UNLOCK).make(self.qmgr.mqi, self.hobj, &mut []);
         Some(held)
     }
 
     /// Puts a lock back, and leaves the cursor as it is: on that message, or before the first.
-    pub(super) fn lock_again(&mut self, held: Option<Found<'static>>) {
+    pub(super) fn lock_again(&mut self, held: Option<StoredMessage<'static>>) {
         let Some(held) = held else { return };
-        let (mqi, hobj, shares) = (self.site.mqi, self.hobj, self.reader.shares(self.hobj));
+        let (mqi, hobj, shares) = (self.qmgr.mqi, self.hobj, self.reader.shares(self.hobj));
         let cursor = &mut self.reader.cursor;
         let whole = if held.joined { mq::MQGMO_COMPLETE_MSG } else { 0 };
         let order = if shares { 0 } else { cursor.order };
-        let lock = Query::new(mq::MQGMO_LOCK | whole);
+        let lock = GetCall::new(mq::MQGMO_LOCK | whole);
         let locked = if cursor.under().is_none() {
             let first = lock.with(mq::MQGMO_BROWSE_FIRST).aimed_at(&held);
             let locked = first.step(mqi, hobj).is_ok();
             // A browse that finds its message too long stays before the first, and lifts no lock.
-            Query::new(mq::MQGMO_BROWSE_FIRST | order).aimed_at(&held).make(mqi, hobj, &mut []);
+            GetCall::new(mq::MQGMO_BROWSE_FIRST | order).aimed_at(&held).make(mqi, hobj, &mut []);
             locked
         } else if shares {
             cursor.strayed = true;

@@ -1,15 +1,16 @@
 //! The handle on which the exit looks at an application's messages, and what it has learnt there.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use libmqm_sys as mq;
 use mqseal_interceptor::Snapshot;
 use mqseal_mqi::{Hobj, Mqi, Reason, Target};
 
+use super::call::{GetCall, Token};
 use super::cursor::Cursor;
-use super::query::{Query, Token};
-use crate::connection::{KEPT_BUFFER, Object, Site};
-use crate::cover::Place;
+use crate::connection::{KEPT_BUFFER, Object, QueueManager};
+use crate::place::Place;
 
 /// How long a message that could not be quarantined is passed over.
 const RETRY: Duration = Duration::from_secs(5);
@@ -31,7 +32,7 @@ pub(crate) struct Reader {
     marked_under: Option<u64>,
     /// Since when a marked message has waited for the quarantine queue.
     pub(super) stuck_since: Option<Instant>,
-    /// Some marks only keep a callback from being rung, and may be on wanted messages.
+    /// Some marks only keep MQ from calling a trigger again, and may be on wanted messages.
     pub(super) parked: bool,
     /// A message has been delivered, so the keys are likely to be in order.
     pub(super) proven: bool,
@@ -42,27 +43,41 @@ pub(crate) struct Reader {
     /// The last failure was of one message, which is now out of the way.
     pub(super) got_past: bool,
     pub(super) cursor: Cursor,
+    /// The GroupId and MsgSeqNumber of each plaintext message that it has had some segments of.
+    pub(super) unfinished: BTreeSet<([u8; 24], i32)>,
 }
 
 impl Reader {
     pub fn open(
         snapshot: &Snapshot,
-        site: &mut Site,
+        qmgr: &mut QueueManager,
         hobj: Hobj,
         object: &Object,
     ) -> Result<Self, Reason> {
-        let (mqi, name) = (site.mqi, &object.target.name);
-        let mut target = object.target.clone().selecting(&object.selection.given);
+        let (mqi, name) = (qmgr.mqi, &object.target.name);
         let authority = object.options & mq::MQOO_ALTERNATE_USER_AUTHORITY;
         let options = mq::MQOO_BROWSE | mq::MQOO_INQUIRE | mq::MQOO_NO_READ_AHEAD | authority;
-        let own = match object.place {
-            Place::Subscription { .. } => hobj,
-            _ => mqi.open(&mut target, options).inspect_err(|reason| {
+        let open = |name: &str| {
+            let target = Target { name: name.into(), ..object.target.clone() };
+            let mut target = target.selecting(&object.selection.given);
+            let own = mqi.open(&mut target, options).inspect_err(|reason| {
                 snapshot.log().error(format_args!(
                     "cannot open {name:?} to browse and inquire for {:?} ({reason}): grant +browse +inq",
-                    object.who.claim.user
+                    object.principal.reported.user
                 ));
-            })?,
+            })?;
+            Ok::<_, Reason>((own, Place::of(&qmgr.name, name, &target)))
+        };
+        let own = match (&object.place, object.place.local_queue()) {
+            (Place::Subscription { .. }, _) => hobj,
+            (_, base) => match (open(name)?, base) {
+                // The alias has been pointed elsewhere since the application opened it.
+                ((own, place), Some(base)) if place.local_queue() != Some(base) => {
+                    mqi.close(own, mq::MQCO_NONE)?;
+                    open(base)?.0
+                }
+                ((own, _), _) => own,
+            },
         };
         let of_base = |hobj| {
             let backout = mqi.name(hobj, mq::MQCA_BACKOUT_REQ_Q_NAME)?;
@@ -77,7 +92,7 @@ impl Reader {
             let longest = usize::try_from(longest).unwrap_or(0).saturating_sub(SEGMENT_SLACK);
             reader.longest = reader.longest.min(longest);
             if !backout.is_empty() {
-                site.note_backout_queue(snapshot, backout, &object.place);
+                qmgr.note_backout_queue(snapshot, backout, &object.place);
             }
         }
         Ok(reader)
@@ -96,6 +111,7 @@ impl Reader {
             needs_mq: false,
             got_past: false,
             cursor: Cursor::default(),
+            unfinished: BTreeSet::new(),
         }
     }
 
@@ -116,7 +132,7 @@ impl Reader {
     /// Browses the message with this token, and reads none of it.
     pub(super) fn touch(&mut self, mqi: Mqi, token: Token, more: i32) -> Result<(), Reason> {
         self.cursor.strayed = true;
-        Query::new(mq::MQGMO_BROWSE_FIRST | more).by_token(token).step(mqi, self.own)
+        GetCall::new(mq::MQGMO_BROWSE_FIRST | more).by_token(token).step(mqi, self.own)
     }
 
     pub(super) fn mark(&mut self, mqi: Mqi, snapshot: &Snapshot, token: Token) {
@@ -146,7 +162,7 @@ impl Reader {
         }
         self.cursor.strayed = true;
         let mut position = mq::MQGMO_BROWSE_FIRST;
-        while Query::new(position | mq::MQGMO_UNMARK_BROWSE_HANDLE).step(mqi, self.own).is_ok() {
+        while GetCall::new(position | mq::MQGMO_UNMARK_BROWSE_HANDLE).step(mqi, self.own).is_ok() {
             position = mq::MQGMO_BROWSE_NEXT;
         }
     }

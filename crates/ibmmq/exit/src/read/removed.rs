@@ -2,24 +2,30 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use libmqm_sys::{self as mq, MQGMO};
-use mqseal_interceptor::{Receipt, Refusal, RefusalKind};
+use libmqm_sys as mq;
+use mqseal_interceptor::{Arrival, Cause, Custody, Fate, Refusal, Withheld};
 use mqseal_mqformat::{field, properties};
 use mqseal_mqi::{Hobj, Mqi, Reason};
 
-use super::decide::Decision;
-use super::{Answer, Ask, Found, Out, Reader, Reading};
+use super::deliver::{Outcome, Stage};
+use super::{Buffer, GetRequest, GetResult, Reader, Reading, StoredMessage};
 use crate::connection::Connection;
-use crate::quarantine::{Letter, put_as_found};
+use crate::quarantine::{QuarantinedMessage, put_as_found};
 
 impl Connection {
     /// Whether the application keeps a message as MQ gave it. A mover's is recorded.
-    pub fn lets_pass(&mut self, hobj: Hobj, ask: &Ask, found: &Found<'_>) -> bool {
+    pub fn lets_pass(
+        &mut self,
+        hobj: Hobj,
+        request: &GetRequest,
+        found: &StoredMessage<'_>,
+    ) -> bool {
         let Some((snapshot, _, object)) = self.object(hobj) else { return true };
-        // It is still sealed, so it is handed over even if the record cannot be written.
-        if object.gets_pass && object.cover.rule.is_some() && snapshot.ready().is_ok() {
-            let receipt = Receipt::of(found.message.payload(), "moved as stored");
-            let _ = snapshot.record(&object.cover.call(object.who.caller(), ask.verb()), &receipt);
+        if object.gets_pass && object.resolved.rule.is_some() {
+            let session = object.session(snapshot, request.verb());
+            let _ = session
+                .get(found, Arrival::Direct, Custody::Removed)
+                .and_then(|it| it.release(&mut []));
         }
         object.gets_pass
     }
@@ -29,21 +35,21 @@ impl Connection {
     pub fn adopt(
         &mut self,
         hobj: Hobj,
-        ask: &Ask,
-        found: &Found<'_>,
-        out: &mut Out<'_>,
-    ) -> Result<Answer, Reason> {
-        let (snapshot, site, object) = self.object(hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
+        request: &GetRequest,
+        found: &StoredMessage<'_>,
+        out: &mut Buffer<'_>,
+    ) -> Result<GetResult, Reason> {
+        let (snapshot, qmgr, object) = self.object(hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
         // This must not fail for want of the exit's own handle.
         let mut stand_in = Reader::new(mq::MQHO_UNUSABLE_HOBJ, None);
-        let reader =
-            object.reader.take().or_else(|| Reader::open(snapshot, site, hobj, object).ok());
-        let _ = object.cover.rule.as_ref().map(|_| snapshot.ready());
-        let mut reading =
-            Reading::new(snapshot, site, (hobj, object), reader.ok_or(&mut stand_in), ask);
+        if object.reader.is_none() {
+            object.reader = Reader::open(snapshot, qmgr, hobj, object).ok();
+        }
+        let reading = Reading::new(snapshot, qmgr, hobj, object, Some(&mut stand_in), request);
+        let mut reading = reading.ok_or(mq::MQRC_HOBJ_ERROR)?;
         reading.note_taken(found);
         let result = reading.adopt(found, out, true);
-        if ask.browses() {
+        if request.browses() {
             reading.return_cursor();
         }
         result
@@ -54,86 +60,51 @@ impl Reading<'_> {
     /// Delivers it, or finds it a safe place.
     pub fn adopt(
         &mut self,
-        found: &Found<'_>,
-        out: &mut Out<'_>,
+        found: &StoredMessage<'_>,
+        out: &mut Buffer<'_>,
         converts: bool,
-    ) -> Result<Answer, Reason> {
-        let lacks_rest = self.is_piece(found) && !self.ask.has(mq::MQGMO_COMPLETE_MSG);
+    ) -> Result<GetResult, Reason> {
+        let lacks_rest = self.is_piece(found) && !self.request.has(mq::MQGMO_COMPLETE_MSG);
         let whole = lacks_rest.then(|| self.gather(found));
         let found = whole.as_ref().unwrap_or(found);
-        let unfit = |cause| Refusal::new(RefusalKind::Unopenable, cause);
-        let decision = match self.snapshot.permits(&self.call()) {
-            Ok(()) => self.decide(found, out, converts),
-            Err(refusal) => Decision::Keep(refusal),
-        };
-        let why = match decision {
-            Decision::Deliver(answer) if answer.is_too_long() => {
-                out.wipe(&answer);
-                unfit("it was removed, and does not fit the reader's buffer")
+        let mut stage = Stage { custody: Custody::Removed, may_leave_to_mq: false, converts };
+        match self.deliver(found, out, &mut stage) {
+            Ok(Outcome::Delivered(answer)) => Ok(answer),
+            Ok(_) => {
+                Err(self.rescue_for(found, "it was removed for a reader who did not select it"))
             }
-            Decision::Deliver(answer) => return self.hand_over(found, answer, out),
-            Decision::Unwanted | Decision::Hidden => {
-                unfit("it was removed for a reader who may not see it")
-            }
-            Decision::Keep(why) | Decision::Quarantine(why) => why,
-        };
-        Err(self.rescue(found, why, !self.ask.browses()))
+            Err(withheld) => Err(self.rescue(found, withheld)),
+        }
     }
 
-    /// Records a message that is in the buffer, and fills the application's message handle.
-    pub(super) fn hand_over(
-        &mut self,
-        found: &Found<'_>,
-        mut answer: Answer,
-        out: &mut Out<'_>,
-    ) -> Result<Answer, Reason> {
-        let mut call = self.call_for(found);
-        if let Some(mut receipt) = answer.receipt {
-            if answer.is_too_long() {
-                (call.verb, receipt.note) =
-                    (mqseal_policy::Verb::Browse, "too long for the buffer");
-            }
-            let hmsg = self.ask.gmo.MsgHandle;
-            let releases = !answer.is_too_long() || answer.returned() > 0 || hmsg != mq::MQHM_NONE;
-            if let Some(Err(why)) = releases.then(|| self.snapshot.record(&call, &receipt)) {
-                out.wipe(&answer);
-                return Err(self.rescue(found, why, call.verb == mqseal_policy::Verb::Get));
-            }
-        }
-        self.reader.proven |= answer.receipt.is_some_and(|receipt| receipt.header.is_some());
-        self.reader.needs_mq |= answer.needs_mq;
-        let MQGMO { MsgHandle: hmsg, .. } = self.ask.gmo;
-        if hmsg != mq::MQHM_NONE {
-            self.site.mqi.set_descriptor(hmsg, &answer.md);
-            // The message is removed by now, so it is delivered with a warning.
-            if let Err(reason) = self.site.mqi.replace_properties(hmsg, &answer.properties) {
-                answer.status = mqseal_mqi::Status::warning(reason);
-            }
-        }
-        Ok(answer)
+    /// As [`Reading::rescue`], for a cause of the exit's own.
+    pub(super) fn rescue_for(&mut self, found: &StoredMessage<'_>, cause: &str) -> Reason {
+        let why = Refusal::unopenable(Cause::Other, cause);
+        self.rescue(found, self.withhold(found, why, Custody::Removed))
     }
 
-    /// Gives the reader's reason for a message that it cannot have, having saved a `removed` one.
-    pub(super) fn rescue(&mut self, found: &Found<'_>, why: Refusal, removed: bool) -> Reason {
+    /// Gives the reader's reason for a message that it cannot have, having saved one that was
+    /// removed.
+    pub(super) fn rescue(&mut self, found: &StoredMessage<'_>, withheld: Withheld) -> Reason {
         self.reader.careful = true;
-        let (snapshot, call) = (self.snapshot, self.call_for(found));
-        if !removed {
-            return crate::refuse(snapshot, &call, why);
+        let (session, reason) = (self.session, crate::reason(&withheld.why));
+        if withheld.fate != Fate::Quarantine {
+            session.refuse_get(withheld);
+            return reason;
         }
-        let (from, in_unit) = (field::text(&found.gmo.ResolvedQName), self.ask.in_unit(&found.md));
-        let letter = |rule| {
-            Letter::new(snapshot, self.site, (call, rule, &why), (found.md, &from), &found.message)
-        };
+        let (from, in_unit) =
+            (field::text(&found.gmo.ResolvedQName), self.request.in_unit(&found.md));
         // A message that tripped a bug when it was read may trip it again here.
-        let letter = catch_unwind(AssertUnwindSafe(|| call.rule.and_then(letter))).ok().flatten();
-        let (site, mqi) = (&*self.site, self.site.mqi);
+        let prepare = || QuarantinedMessage::new(session, self.qmgr, &withheld, found);
+        let copy = catch_unwind(AssertUnwindSafe(prepare)).ok().flatten();
+        let (qmgr, mqi) = (&*self.qmgr, self.qmgr.mqi);
         let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
-        let spool = || letter.as_ref().is_some_and(|letter| letter.spool(site));
+        let spool = || copy.as_ref().is_some_and(|copy| copy.spool(qmgr));
         // The spool is outside a unit of work, so a backout would leave the message in two places.
-        if letter.as_ref().is_some_and(|it| it.send(mqi, options).is_ok()) || !in_unit && spool() {
-            return crate::reason(&why);
+        if copy.as_ref().is_some_and(|it| it.send(mqi, options).is_ok()) || !in_unit && spool() {
+            return reason;
         }
-        let reason = crate::refuse(snapshot, &call, why.clone());
+        session.refuse_get(withheld);
         if in_unit && mqi.back_out().is_ok() {
             return mq::MQRC_BACKED_OUT;
         }
@@ -141,18 +112,18 @@ impl Reading<'_> {
         if let Err(failure) = put_back(mqi, found, &from, options)
             && !(in_unit && spool())
         {
-            let fate = if letter.is_some() { "waits in memory" } else { "is lost" };
-            snapshot.log().error(format_args!(
+            let fate = if copy.is_some() { "waits in memory" } else { "is lost" };
+            self.snapshot.log().error(format_args!(
                 "a message from {from:?} could not be put back ({failure}), and {fate}"
             ));
-            letter.into_iter().for_each(|letter| letter.strand(self.site));
+            copy.into_iter().for_each(|copy| copy.strand(self.qmgr));
         }
         reason
     }
 }
 
 /// Puts a message at the back of its queue, as it was stored.
-fn put_back(mqi: Mqi, found: &Found<'_>, queue: &str, options: i32) -> Result<(), Reason> {
+fn put_back(mqi: Mqi, found: &StoredMessage<'_>, queue: &str, options: i32) -> Result<(), Reason> {
     let (mut md, message) = (found.md, &found.message);
     let merged = properties::merge(message.shape, &message.data, &message.attached)?;
     merged.shape.apply(&mut md);

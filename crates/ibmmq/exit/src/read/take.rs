@@ -3,85 +3,74 @@
 use std::time::Instant;
 
 use libmqm_sys as mq;
-use mqseal_interceptor::Refusal;
-use mqseal_mqformat::field;
+use mqseal_interceptor::{Custody, Fate, RefusalKind, Withheld};
 use mqseal_mqformat::options::UNDER_CURSOR;
 use mqseal_mqi::{Reason, Status};
 
-use super::decide::Decision;
-use super::query::{Query, syncpoint};
-use super::{Attempt, Found, Out, Reading};
-use crate::cover::Place;
-use crate::quarantine::Letter;
+use super::call::{GetCall, syncpoint};
+use super::deliver::{Outcome, Stage};
+use super::{Attempt, Buffer, Reading, StoredMessage};
+use crate::place::Place;
+use crate::quarantine::QuarantinedMessage;
 
 impl Reading<'_> {
-    /// Acts on the decision about one message. `None` means that the search goes on.
+    /// Delivers one message, or does what else is to be done. `None` means that the search goes on.
     pub(super) fn consider(
         &mut self,
-        found: &Found<'_>,
-        out: &mut Out<'_>,
-        may_arm: bool,
+        found: &StoredMessage<'_>,
+        out: &mut Buffer<'_>,
+        may_leave_to_mq: bool,
     ) -> Result<Option<Attempt>, Reason> {
-        let (snapshot, mqi, token) = (self.snapshot, self.site.mqi, found.gmo.MsgToken);
+        let may_leave_to_mq = may_leave_to_mq && !self.request.has(UNDER_CURSOR | mq::MQGMO_LOCK);
+        let mut stage = Stage { custody: Custody::Queued, may_leave_to_mq, converts: true };
         let is_managed = matches!(self.place, Place::Subscription { managed: true, .. });
-        let mut answer = match self.decide(found, out, true) {
-            Decision::Deliver(answer) => answer,
+        match self.deliver(found, out, &mut stage) {
+            Ok(Outcome::Delivered(answer)) => Ok(Some(Attempt::Answered(answer))),
+            Ok(Outcome::NeedsMq) => {
+                let room = found.message.data.len().max(out.room());
+                Ok(Some(Attempt::LeftToMq(self.taking(found), room)))
+            }
+            Ok(Outcome::NotTaken(mq::MQRC_NO_MSG_AVAILABLE)) => Ok(None),
+            Ok(Outcome::NotTaken(reason)) => Err(reason),
             // A managed queue has no other reader to leave it for.
-            Decision::Unwanted if is_managed && !self.ask.browses() => {
-                return self.remove(found, false).map(|()| None);
+            Ok(Outcome::Unwanted) if is_managed && !self.request.browses() => {
+                self.remove(found, false).map(|()| None)
             }
-            Decision::Unwanted | Decision::Hidden => {
-                self.reader.mark(mqi, snapshot, token);
-                return Ok(None);
+            Ok(Outcome::Unwanted) | Err(Withheld { fate: Fate::Skip | Fate::Discard, .. }) => {
+                self.reader.mark(self.qmgr.mqi, self.snapshot, found.gmo.MsgToken);
+                Ok(None)
             }
-            Decision::Keep(why) => {
-                return Err(crate::refuse(snapshot, &self.call_for(found), why));
-            }
-            Decision::Quarantine(why) => return self.set_aside(found, why),
-        };
-        let whole = answer.length <= out.room();
-        if may_arm && answer.needs_mq && whole && !self.ask.has(UNDER_CURSOR | mq::MQGMO_LOCK) {
-            out.wipe(&answer);
-            let room = found.message.data.len().max(out.room());
-            return Ok(Some(Attempt::Arm(self.taking(found), room)));
-        }
-        if !answer.is_too_long() {
-            match self.take(found) {
-                Ok((status, Query { md, gmo })) => {
-                    (answer.md.BackoutCount, answer.md.Expiry) = (md.BackoutCount, md.Expiry);
-                    answer.note_get(status, &gmo);
+            Err(withheld) if stage.custody == Custody::Removed => Err(self.rescue(found, withheld)),
+            Err(withheld) if withheld.fate == Fate::Quarantine => self.set_aside(found, &withheld),
+            Err(withheld) => {
+                // The cursor passes one that will never open, so that those behind it can be browsed.
+                if withheld.why.kind == RefusalKind::Unopenable && self.request.browses() {
+                    self.take(found)?;
+                    self.reader.got_past = true;
                 }
-                Err(reason) => {
-                    out.wipe(&answer);
-                    return if reason == mq::MQRC_NO_MSG_AVAILABLE {
-                        Ok(None)
-                    } else {
-                        Err(reason)
-                    };
-                }
+                Err(crate::reason(&self.session.refuse_get(withheld)))
             }
         }
-        self.hand_over(found, answer, out).map(|answer| Some(Attempt::Answered(answer)))
     }
 
     /// Makes the application's get or browse, of this message.
-    fn take(&mut self, found: &Found<'_>) -> Result<(Status, Query), Reason> {
-        let mut query = self.taking(found).with(mq::MQGMO_ACCEPT_TRUNCATED_MSG);
+    pub(super) fn take(&mut self, found: &StoredMessage<'_>) -> Result<(Status, GetCall), Reason> {
+        let mut call = self.taking(found).with(mq::MQGMO_ACCEPT_TRUNCATED_MSG);
         // The data is at hand already, but truncation would hide a warning about its group.
         let in_group =
             found.md.MsgFlags & (mq::MQMF_MSG_IN_GROUP | mq::MQMF_LAST_MSG_IN_GROUP) != 0;
         let mut room = vec![0; if in_group { found.message.data.len() + 4096 } else { 0 }];
-        let status = query.make(self.site.mqi, self.hobj, &mut room).status;
+        let status = call.make(self.qmgr.mqi, self.hobj, &mut room).status;
         status.check()?;
         self.note_taken(found);
-        Ok((status, query))
+        Ok((status, call))
     }
 
     /// Removes a message that the application is not to get.
-    fn remove(&mut self, found: &Found<'_>, in_unit: bool) -> Result<(), Reason> {
+    fn remove(&mut self, found: &StoredMessage<'_>, in_unit: bool) -> Result<(), Reason> {
         let whole = if found.joined { mq::MQGMO_COMPLETE_MSG } else { 0 };
         let get = |in_unit| {
-            Query::new(syncpoint(in_unit) | whole).aimed_at(found).step(self.site.mqi, self.hobj)
+            GetCall::new(syncpoint(in_unit) | whole).aimed_at(found).step(self.qmgr.mqi, self.hobj)
         };
         // Segments can be removed together only in the unit of work that is under way.
         let result = get(in_unit).or_else(|reason| match reason {
@@ -94,30 +83,25 @@ impl Reading<'_> {
     }
 
     /// Quarantines a message. It is copied before it is removed.
-    fn set_aside(&mut self, found: &Found<'_>, why: Refusal) -> Result<Option<Attempt>, Reason> {
-        let (snapshot, mqi, token, call) =
-            (self.snapshot, self.site.mqi, found.gmo.MsgToken, self.call_for(found));
-        if self.ask.browses() {
-            // The cursor moves on, so that the messages behind it can be browsed.
-            self.take(found)?;
-            self.reader.got_past = true;
-            return Err(crate::refuse(snapshot, &call, why));
-        }
+    fn set_aside(
+        &mut self,
+        found: &StoredMessage<'_>,
+        withheld: &Withheld,
+    ) -> Result<Option<Attempt>, Reason> {
+        let (snapshot, mqi, token) = (self.snapshot, self.qmgr.mqi, found.gmo.MsgToken);
         // The lock keeps a second reader from making a second copy.
         let held = self.reader.cursor.has_locked(token);
-        if !held && self.reader.touch(mqi, token, mq::MQGMO_LOCK).is_err() {
-            return Ok(None);
+        match if held { Ok(()) } else { self.reader.touch(mqi, token, mq::MQGMO_LOCK) } {
+            Err(mq::MQRC_NO_MSG_AVAILABLE) => return Ok(None),
+            locked => locked?,
         }
         // MQ holds a group, and a message's segments, to the reader's own kind of get.
-        let in_unit = self.ask.in_unit(&found.md) && found.md.MsgFlags != mq::MQMF_NONE;
+        let in_unit = self.request.in_unit(&found.md) && found.md.MsgFlags != mq::MQMF_NONE;
         let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
-        let from = field::text(&found.gmo.ResolvedQName);
-        let letter = |rule| {
-            Letter::new(snapshot, self.site, (call, rule, &why), (found.md, &from), &found.message)
-        };
-        let sent = call.rule.and_then(letter).is_some_and(|it| it.send(mqi, options).is_ok());
+        let copy = QuarantinedMessage::new(self.session, self.qmgr, withheld, found);
+        let sent = copy.is_some_and(|copy| copy.send(mqi, options).is_ok());
         if !held {
-            Query::new(mq::MQGMO_UNLOCK).make(mqi, self.reader.own, &mut []);
+            GetCall::new(mq::MQGMO_UNLOCK).make(mqi, self.reader.own, &mut []);
         }
         if sent {
             self.remove(found, in_unit)?;

@@ -18,7 +18,7 @@ const PUT_FIELDS: [(i32, usize); 5] = [
 ];
 
 /// `header` has its fixed part converted already. `None` if its records do not lie apart in it.
-pub fn convert(header: &mut [u8], wires @ (_, to): (Wire, Wire)) -> Option<()> {
+pub fn convert(header: &mut [u8], from: Wire, to: Wire) -> Option<()> {
     let (present, count) = (to.int(header, 32)?, to.length(header, 36)?);
     if PUT_FIELDS.iter().fold(present, |unknown, (flag, _)| unknown & !flag) != 0 {
         return None;
@@ -36,10 +36,10 @@ pub fn convert(header: &mut [u8], wires @ (_, to): (Wire, Wire)) -> Option<()> {
     let put_record = length_of(&PUT_FIELDS);
     let ranges = [records(40, OBJECT_RECORD)?, records(44, put_record)?];
     let [objects, puts] = header.get_disjoint_mut(ranges).ok()?;
-    fields::convert(&[Run::Text(usize::MAX)], objects, wires);
+    fields::convert(&[Run::Text(usize::MAX)], objects, from, to);
     if present & mq::MQPMRF_FEEDBACK != 0 {
         let layout = [Run::Bytes(length_of(&PUT_FIELDS[..3])), Run::Ints(1)];
-        puts.chunks_exact_mut(put_record).for_each(|put| fields::convert(&layout, put, wires));
+        puts.chunks_exact_mut(put_record).for_each(|put| fields::convert(&layout, put, from, to));
     }
     Some(())
 }

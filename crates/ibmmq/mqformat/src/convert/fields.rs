@@ -12,7 +12,7 @@ pub enum Run {
 }
 
 /// Converts as much of `layout` as `bytes` hold.
-pub fn convert(layout: &[Run], mut bytes: &mut [u8], (from, to): (Wire, Wire)) {
+pub fn convert(layout: &[Run], mut bytes: &mut [u8], from: Wire, to: Wire) {
     for run in layout {
         let length = match *run {
             Run::Ints(count) => count * 4,

@@ -20,7 +20,7 @@ pub(super) fn convert(
 ) -> Result<Vec<u8>, Reason> {
     let (from, to) = job.wires(shape);
     let mut out = bytes.to_vec();
-    fields::convert(layout(structure), &mut out, (from, to));
+    fields::convert(layout(structure), &mut out, from, to);
     match structure {
         Chained(Kind::Rfh) => {
             out.truncate(COMMON);
@@ -29,7 +29,7 @@ pub(super) fn convert(
         Chained(Kind::Rfh2) if from.big_endian != to.big_endian => {
             swap_folders(from, bytes, &mut out)
         }
-        Dh => distribution::convert(&mut out, (from, to)).ok_or(MQRC_FORMAT_ERROR)?,
+        Dh => distribution::convert(&mut out, from, to).ok_or(MQRC_FORMAT_ERROR)?,
         Rmh => reference::convert(job, shape, bytes, &mut out)?,
         Eph => {
             let (parameters, padding) = pcf::structures(job, shape, &bytes[COMMON..])?;

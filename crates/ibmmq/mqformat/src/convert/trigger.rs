@@ -25,7 +25,7 @@ pub(super) fn convert(job: &mut Job<'_, '_>, shape: Shape, data: &[u8]) -> Resul
     // Part of an integer cannot be converted.
     let data = if APPL_TYPE.contains(&data.len()) { &data[..APPL_TYPE.start] } else { data };
     let mut out = data.to_vec();
-    fields::convert(&LAYOUT, &mut out, (from, to));
+    fields::convert(&LAYOUT, &mut out, from, to);
     for range in FREE_TEXT {
         let Some(field) = data.get(range.clone()) else {
             out.truncate(range.start);

@@ -13,7 +13,7 @@ use mqseal_mqi::{Hobj, Mqi, Reason, Status, raw};
 use super::connection::{Connection, with};
 use super::exit::enter;
 use super::get::{Arguments, POLL, get};
-use super::{Long, answer};
+use super::{Long, answer, handles};
 
 type Callback = unsafe extern "C" fn(i32, *mut MQMD, *mut MQGMO, *mut c_void, *mut MQCBC);
 
@@ -88,8 +88,8 @@ pub unsafe extern "C" fn MQCB(
                     if moved != hobj && connection.manager.config().turns_down.moved_consumers {
                         return Status::failed(mq::MQRC_HOBJ_ERROR);
                     }
-                    let given = (raw::read(cbd), raw::read(md), raw::read(gmo));
-                    manage(connection, hconn, operation, moved, given).into()
+                    let (cbd, md, gmo) = (raw::read(cbd), raw::read(md), raw::read(gmo));
+                    manage(connection, hconn, operation, moved, cbd, md, gmo).into()
                 },
             )
         });
@@ -102,7 +102,9 @@ fn manage(
     hconn: i32,
     operation: i32,
     hobj: Hobj,
-    (cbd, md, gmo): (Option<MQCBD>, Option<MQMD>, Option<MQGMO>),
+    cbd: Option<MQCBD>,
+    md: Option<MQMD>,
+    gmo: Option<MQGMO>,
 ) -> Result<(), Reason> {
     if cbd.is_some_and(|cbd| cbd.CallbackType == mq::MQCBT_EVENT_HANDLER) {
         return Ok(());
@@ -110,8 +112,12 @@ fn manage(
     if operation & mq::MQOP_REGISTER != 0 {
         let checked = || {
             let cbd = cbd.filter(|it| !it.CallbackFunction.is_null()).ok_or(mq::MQRC_CBD_ERROR)?;
-            let gmo = gmo.ok_or(mq::MQRC_GMO_ERROR)?;
-            connection.session.borrow().check_get(hobj, (md.as_ref(), &gmo), Getter::Consumer)?;
+            let mut gmo = gmo.unwrap_or(defaults::GMO);
+            connection.session.borrow().check_get(hobj, md.as_ref(), &gmo, Getter::Consumer)?;
+            // The consumer is given a copy of the handle, so the program may delete its own.
+            if gmo.MsgHandle != mq::MQHM_NONE {
+                gmo.MsgHandle = handles::content(gmo.MsgHandle).map(|_| handles::create(hconn))?;
+            }
             // A consumer is given the latest MQGMO, whose ReturnedLength says what is in its buffer.
             let (md, gmo) = (md.unwrap_or(defaults::MD), MQGMO { Version: 4, ..gmo });
             Ok(Registration { cbd, md, gmo, suspended: false, called: Instant::now() })
@@ -264,8 +270,8 @@ pub(super) fn offer(connection: &Connection, hconn: i32, hobj: Hobj) -> bool {
         BufferLength: buffer.len() as i32,
         ..defaults::CBC
     };
-    let message = (&raw mut md, &raw mut gmo, buffer.as_mut_ptr().cast());
-    call(connection, hconn, &consumer, message, &mut cbc);
+    let (md, gmo, data) = (&raw mut md, &raw mut gmo, buffer.as_mut_ptr().cast());
+    call(connection, hconn, &consumer, md, gmo, data, &mut cbc);
     !empty
 }
 
@@ -278,12 +284,14 @@ fn notify(
     kind: i32,
 ) {
     if to.cbd.Options & option != 0 {
-        let nothing = (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
+        let (md, gmo, data) = (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
         call(
             connection,
             hconn,
             to,
-            nothing,
+            md,
+            gmo,
+            data,
             &mut MQCBC { CallType: kind, Hobj: hobj, ..defaults::CBC },
         );
     }
@@ -293,7 +301,9 @@ fn call(
     connection: &Connection,
     mut hconn: i32,
     consumer: &Registration,
-    (mut md, mut gmo, mut buffer): (*mut MQMD, *mut MQGMO, *mut c_void),
+    mut md: *mut MQMD,
+    mut gmo: *mut MQGMO,
+    mut buffer: *mut c_void,
     cbc: &mut MQCBC,
 ) {
     cbc.CallbackArea = consumer.cbd.CallbackArea;

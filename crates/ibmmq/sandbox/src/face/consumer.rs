@@ -13,7 +13,9 @@ pub type Consumer<'a> = dyn FnMut(&MQCBC, Option<(MQMD, MQGMO, &[u8])>) + Send +
 pub fn consume(
     mqi: Mqi,
     hobj: Hobj,
-    (md, gmo, limit): (MQMD, MQGMO, i32),
+    md: MQMD,
+    gmo: MQGMO,
+    limit: i32,
     consumer: Box<Consumer<'static>>,
 ) -> Result<(), Reason> {
     let cbd = describe(Box::into_raw(Box::new(consumer)), limit);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use libmqm_sys::exits as x;
 use libmqm_sys::{self as mq, MQGMO, MQMD};
 use mqseal_mqformat::options::Getter;
-use mqseal_mqformat::{Shape, codepage, convert, defaults, format};
+use mqseal_mqformat::{Shape, codepage, convert, format, in_handle};
 use mqseal_mqi::{Hobj, Reason, Status, raw};
 
 use super::connection::{Connection, with};
@@ -93,12 +93,13 @@ pub(super) unsafe fn get(connection: &Connection, given: &mut Arguments) -> Resu
     if given.length.is_null() {
         return Err(mq::MQRC_DATA_LENGTH_ERROR);
     }
-    connection.session.borrow().check_get(given.hobj, (own.as_ref(), &gmo), Getter::Get)?;
+    connection.session.borrow().check_get(given.hobj, own.as_ref(), &gmo, Getter::Get)?;
     handles::content(gmo.MsgHandle)?;
     if gmo.Options & mq::MQGMO_UNLOCK != 0 {
         return connection.session.borrow_mut().unlock(given.hobj);
     }
-    let (asked, exits) = (own.unwrap_or(defaults::MD), connection.exit());
+    let in_handle = || in_handle::compose(mq::MQACTP_NEW, &[], &handles::fields(gmo.MsgHandle));
+    let (asked, exits) = (own.map_or_else(in_handle, Ok)?, connection.exit());
     let (exit_properties, exits_handle) = exits.and_then(|exit| exit.properties()).unzip();
     let (mut md, waiting) = (asked, Waiting::of(&gmo));
     let Fetched { mut status, length, properties, hidden } = loop {

@@ -151,7 +151,7 @@ unsafe fn put(connection: &Connection, hobj: Hobj, given: Arguments) -> Result<S
             handles::replace(hmsg, Vec::new());
         }
         let mut session = connection.session.borrow_mut();
-        let responses = session.put(hobj, (&mut md, &mut pmo), attached, data)?;
+        let responses = session.put(hobj, &mut md, &mut pmo, attached, data)?;
         if own.is_none() {
             handles::describe(new, &md);
         }

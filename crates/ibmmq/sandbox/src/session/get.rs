@@ -37,7 +37,8 @@ impl Session {
     pub fn check_get(
         &self,
         hobj: Hobj,
-        (md, gmo): (Option<&MQMD>, &MQGMO),
+        md: Option<&MQMD>,
+        gmo: &MQGMO,
         by: Getter,
     ) -> Result<(), Reason> {
         let handle = self.handles.get(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;

@@ -26,7 +26,8 @@ impl Session {
     pub fn put(
         &mut self,
         hobj: Hobj,
-        (md, pmo): (&mut MQMD, &mut MQPMO),
+        md: &mut MQMD,
+        pmo: &mut MQPMO,
         attached: Vec<MqProperty>,
         data: &[u8],
     ) -> Result<Vec<Reason>, Reason> {

@@ -186,7 +186,7 @@ impl<'a> Stage<'a> {
                     message.map(|(md, _, data)| Received { md, data: data.into(), warning: 0 });
                 let _ = tell.send(message.ok_or(cbc.Reason));
             });
-            face::consume(*reader, hobj, (defaults::MD, gmo, mq::MQCBD_FULL_MSG_LENGTH), listener)?;
+            face::consume(*reader, hobj, defaults::MD, gmo, mq::MQCBD_FULL_MSG_LENGTH, listener)?;
             face::dispatch(*reader);
             heard.try_recv().unwrap_or(Err(mq::MQRC_NO_MSG_AVAILABLE))
         });

@@ -87,7 +87,8 @@ pub fn key_warnings(policy: &Policy, keys: &Inventory, now: Timestamp) -> Vec<Wa
         let tenant = tenant.map(|tenant| format!(" of tenant {tenant:?}")).unwrap_or_default();
         let message = format!(
             "the keyring has keys of this rule{tenant}, which is gone from the policy, so what \
-             they sealed is delivered to nobody; restore the rule until its queues have drained"
+             they sealed opens for nobody: it is quarantined, or on an uncovered queue handed over \
+             still encrypted; restore the rule until its queues have drained"
         );
         warnings
             .push(Warning { rule: Some(rule.to_owned()), ..Warning::new("rule-gone", message) });

@@ -28,7 +28,7 @@ pub fn refuse(live: Option<&Policy>, draft: &Policy, keyring: &Keyring) -> Resul
     let rules: BTreeSet<_> = orphans.iter().map(|key| format!("{:?}", key.rule)).collect();
     Err(Refused(format!(
         "this removes, renames or changes the tenant of rule {}, so any message that it sealed \
-         and that still waits would be delivered to nobody; keep the rule's `name` and `tenant`, \
+         and that still waits would open for nobody; keep the rule's `name` and `tenant`, \
          or let its queues drain on every host and pass --force",
         Vec::from_iter(rules).join(", "),
     )))

@@ -22,7 +22,7 @@ pub struct Args {
 enum Command {
     /// Make a queue manager that loads the exit with this policy
     Create(manage::CreateArgs),
-    /// Define a queue, or alter one
+    /// Define a queue, or replace all of its attributes
     Define(manage::DefineArgs),
     /// Give a user authorities, as setmqaut does. The first grant turns checking on
     Grant(manage::GrantArgs),
@@ -60,7 +60,7 @@ pub fn open(dir: &Path) -> anyhow::Result<QueueManager> {
 
 /// A failed call, with what to do about it.
 pub fn failure(verb: &str, reason: Reason) -> anyhow::Error {
-    const CAUSE: &str = "`mqseal policy check`, `mqseal audit log --since 1m` or mqseal.log in the audit folder gives the cause";
+    const CAUSE: &str = "`mqseal policy check`, `mqseal audit log --since 1m` or mqseal.log, in the audit folder or beside the policy, gives the cause";
     let (name, advice) = match reason {
         mq::MQRC_NO_MSG_AVAILABLE => ("MQRC_NO_MSG_AVAILABLE", "the queue has no such message"),
         mq::MQRC_NOT_AUTHORIZED => (

@@ -85,7 +85,9 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
         grant("queue", &shell_word(queue), "GROUP +put")?;
     }
     if policy.rules.iter().any(|rule| !rule.topics.is_empty()) {
-        say("\n   Subscribers need the topic in place of a queue, and publishers only +pub:\n")?;
+        say(
+            "\n   Subscribers need the topic in place of a queue, and publishers +connect and +pub:\n",
+        )?;
         grant("topic", "TOPIC", "GROUP +sub +resume")?;
         grant("topic", "TOPIC", "SENDERS +pub")?;
     }

@@ -8,7 +8,7 @@ use mqseal_mqformat::defaults;
 use mqseal_mqformat::options::{BROWSE, MARKS, PROPERTIES, UNDER_CURSOR};
 use mqseal_mqi::{Got, Hobj, Mqi, Reason};
 
-use super::{Found, Reading};
+use super::{Reading, StoredMessage};
 
 pub(crate) type Token = [u8; 16];
 
@@ -18,12 +18,12 @@ pub(super) const ORDERED: i32 =
 
 /// A get's descriptor and options, at their latest versions.
 #[derive(Clone, Copy)]
-pub(crate) struct Query {
+pub(crate) struct GetCall {
     pub md: MQMD,
     pub gmo: MQGMO,
 }
 
-impl Query {
+impl GetCall {
     /// For any message.
     pub fn new(options: i32) -> Self {
         let gmo = MQGMO { Options: options, MatchOptions: mq::MQMO_NONE, ..defaults::GMO };
@@ -60,7 +60,7 @@ impl Query {
     }
 
     /// For this message: by its token or, as that may be refused in logical order, by its ids.
-    pub fn aimed_at(mut self, found: &Found<'_>) -> Self {
+    pub fn aimed_at(mut self, found: &StoredMessage<'_>) -> Self {
         if !self.has(mq::MQGMO_LOGICAL_ORDER) {
             return self.by_token(found.gmo.MsgToken);
         }
@@ -111,46 +111,46 @@ impl Query {
 
 impl Reading<'_> {
     /// The application's get, for the stored message as it is, with all of its properties.
-    pub fn query(&self, wait: i32) -> Query {
-        let gmo = MQGMO { Version: 4, MsgHandle: mq::MQHM_NONE, ..self.ask.gmo };
-        let mut query = Query { md: self.ask.whole_md(), gmo }
+    pub fn call(&self, wait: i32) -> GetCall {
+        let gmo = MQGMO { Version: 4, MsgHandle: mq::MQHM_NONE, ..self.request.gmo };
+        let mut call = GetCall { md: self.request.whole_md(), gmo }
             .without(PROPERTIES | mq::MQGMO_ACCEPT_TRUNCATED_MSG | mq::MQGMO_CONVERT)
             .with(mq::MQGMO_PROPERTIES_FORCE_MQRFH2)
             .waiting(wait);
         // On a shared handle the marks are the exit's, and its own browsing sets the order.
-        if self.reader.shares(self.hobj) && query.has(BROWSE) {
+        if self.reader.shares(self.hobj) && call.has(BROWSE) {
             let marks = mq::MQGMO_MARK_BROWSE_HANDLE | mq::MQGMO_UNMARK_BROWSE_HANDLE;
-            query = query.without(marks | mq::MQGMO_UNMARKED_BROWSE_MSG | mq::MQGMO_LOGICAL_ORDER);
+            call = call.without(marks | mq::MQGMO_UNMARKED_BROWSE_MSG | mq::MQGMO_LOGICAL_ORDER);
         }
         // An envelope's later segments are read with its first.
         let chooses = gmo.MatchOptions & mq::MQMO_MATCH_OFFSET != 0;
-        if !(self.takes_plaintext() || chooses || query.has(mq::MQGMO_LOGICAL_ORDER)) {
-            query.gmo.MatchOptions |= mq::MQMO_MATCH_OFFSET;
-            query.md.Offset = 0;
+        if !(self.takes_later_segments() || chooses || call.has(mq::MQGMO_LOGICAL_ORDER)) {
+            call.gmo.MatchOptions |= mq::MQMO_MATCH_OFFSET;
+            call.md.Offset = 0;
         }
-        query
+        call
     }
 
     /// The same, for a message that the application's handle has been seen to offer.
-    pub(super) fn taking(&self, found: &Found<'_>) -> Query {
-        let mut query = self.query(0);
+    pub(super) fn taking(&self, found: &StoredMessage<'_>) -> GetCall {
+        let mut call = self.call(0);
         if self.reader.shares(self.hobj) {
-            let browse = if query.has(BROWSE) { mq::MQGMO_BROWSE_FIRST } else { 0 };
-            query = query.without(BROWSE | UNDER_CURSOR).with(browse);
+            let browse = if call.has(BROWSE) { mq::MQGMO_BROWSE_FIRST } else { 0 };
+            call = call.without(BROWSE | UNDER_CURSOR).with(browse);
         }
-        if !query.has(UNDER_CURSOR) {
+        if !call.has(UNDER_CURSOR) {
             // MQ follows a group through any get, but every browse must agree on the order.
-            let kept = if query.has(BROWSE) { mq::MQGMO_LOGICAL_ORDER } else { 0 };
-            query = query.without(ORDERED & !kept).aimed_at(found);
+            let kept = if call.has(BROWSE) { mq::MQGMO_LOGICAL_ORDER } else { 0 };
+            call = call.without(ORDERED & !kept).aimed_at(found);
         }
-        if !found.joined || query.has(MARKS | mq::MQGMO_UNMARKED_BROWSE_MSG) {
-            return query;
+        if !found.joined || call.has(MARKS | mq::MQGMO_UNMARKED_BROWSE_MSG) {
+            return call;
         }
-        if query.has(mq::MQGMO_SYNCPOINT_IF_PERSISTENT) {
-            let in_unit = self.ask.in_unit(&found.md);
-            query = query.without(mq::MQGMO_SYNCPOINT_IF_PERSISTENT).with(syncpoint(in_unit));
+        if call.has(mq::MQGMO_SYNCPOINT_IF_PERSISTENT) {
+            let in_unit = self.request.in_unit(&found.md);
+            call = call.without(mq::MQGMO_SYNCPOINT_IF_PERSISTENT).with(syncpoint(in_unit));
         }
-        query.with(mq::MQGMO_COMPLETE_MSG)
+        call.with(mq::MQGMO_COMPLETE_MSG)
     }
 }
 

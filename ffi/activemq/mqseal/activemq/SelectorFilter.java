@@ -8,7 +8,7 @@ import org.apache.activemq.filter.BooleanExpression;
 import org.apache.activemq.filter.MessageEvaluationContext;
 
 /** What a subscription asks in place of its selector. */
-abstract class Gate implements BooleanExpression {
+abstract class SelectorFilter implements BooleanExpression {
     /** Whether the subscription is to be offered a message that is stored on {@code destination}. */
     abstract boolean offers(MessageEvaluationContext context, Message message, ActiveMQDestination destination)
             throws IOException;

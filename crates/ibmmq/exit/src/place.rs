@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use libmqm_sys as mq;
-use mqseal_interceptor::{Call, Caller};
+use mqseal_interceptor::{Call, Caller, Snapshot};
 use mqseal_mqi::{Mqi, Reason, Target};
 use mqseal_policy::{Kind, Policy, Rule, Verb, Wildcards};
 
+use crate::identity::Principal;
 use crate::note::Note;
 
 /// What a name resolved to.
@@ -39,7 +40,7 @@ pub(crate) enum Place {
 
 /// A place under one policy.
 #[derive(Clone, Default)]
-pub(crate) struct Cover {
+pub(crate) struct ResolvedRule {
     /// The name for the trail.
     pub destination: String,
     pub rule: Option<Arc<Rule>>,
@@ -80,7 +81,8 @@ impl Place {
             return each.collect::<Result<_, _>>().map(Self::List);
         }
         let mut opened = target.clone().selecting("");
-        let hobj = mqi.open(&mut opened, options)?;
+        let binding = if target.kind == mq::MQOT_TOPIC { mq::MQOO_BIND_NOT_FIXED } else { 0 };
+        let hobj = mqi.open(&mut opened, options & !binding)?;
         let made_a_queue = opened.name != target.name;
         let _ = mqi.close(hobj, if made_a_queue { mq::MQCO_DELETE } else { mq::MQCO_NONE });
         Ok(Self::of(manager, &target.name, &opened))
@@ -132,15 +134,33 @@ impl Place {
         }
     }
 
-    pub fn cover(&self, policy: &Policy, manager: &str) -> Cover {
+    /// As [`Place::resolve`]. Streamed copies concern only a caller whom some rule lets read.
+    pub fn resolve_for(
+        &self,
+        snapshot: &Snapshot,
+        manager: &str,
+        principal: &Principal,
+    ) -> ResolvedRule {
+        let resolved = self.resolve(snapshot.policy(), manager);
+        let reads = |rule: &Arc<Rule>| {
+            let call = Call { rule: Some(rule), ..resolved.call(principal.caller(), Verb::Browse) };
+            snapshot.permits(&call).is_ok() && !rule.is_mover(&principal.caller().identity)
+        };
+        ResolvedRule {
+            streamed: resolved.streamed && snapshot.policy().rules.iter().any(reads),
+            ..resolved
+        }
+    }
+
+    pub fn resolve(&self, policy: &Policy, manager: &str) -> ResolvedRule {
         let by_name = |name: &Option<String>| policy.rule_for_queue(name.as_deref()?);
-        let plain = |destination: &str, rule: Option<&Arc<Rule>>| Cover {
+        let plain = |destination: &str, rule: Option<&Arc<Rule>>| ResolvedRule {
             destination: destination.into(),
             rule: rule.cloned(),
-            ..Cover::default()
+            ..ResolvedRule::default()
         };
         match self {
-            Self::Nowhere => Cover::default(),
+            Self::Nowhere => ResolvedRule::default(),
             Self::Queue { name, alias, local } => {
                 let rule = policy.find_with_dynamic(name).map(|found| found.rule);
                 let rule = rule.or_else(|| by_name(alias));
@@ -148,7 +168,7 @@ impl Place {
                 let by_topic = noted(Note::subscribed(policy, manager, name));
                 let streamed = noted(Note::streamed(policy, manager, name));
                 let possible = policy.rules.iter().filter(|it| by_topic && !it.topics.is_empty());
-                Cover {
+                ResolvedRule {
                     by_topic,
                     streamed,
                     possible: possible.cloned().collect(),
@@ -159,27 +179,33 @@ impl Place {
                 plain(topic, policy.rule_for_topic(topic).or_else(|| by_name(alias)))
             }
             Self::List(places) => {
-                let all: Vec<_> = places.iter().map(|place| place.cover(policy, manager)).collect();
+                let all: Vec<_> =
+                    places.iter().map(|place| place.resolve(policy, manager)).collect();
                 let names: Vec<_> = all.iter().map(|one| one.destination.as_str()).collect();
                 let rule = all.iter().find_map(|one| one.rule.as_ref());
-                let same =
-                    |one: &Cover| one.rule.as_ref().map(Arc::as_ptr) == rule.map(Arc::as_ptr);
-                Cover { mixed: !all.iter().all(same), ..plain(&names.join(","), rule) }
+                let same = |one: &ResolvedRule| {
+                    one.rule.as_ref().map(Arc::as_ptr) == rule.map(Arc::as_ptr)
+                };
+                ResolvedRule { mixed: !all.iter().all(same), ..plain(&names.join(","), rule) }
             }
             Self::Subscription { filter, wildcards, managed: true } => {
                 let reach = policy.reach(Kind::Topic, filter, *wildcards);
                 let by_topic = reach.whole.is_none() && !reach.rules.is_empty();
-                Cover { by_topic, possible: reach.rules, ..plain(filter, reach.whole.as_ref()) }
+                ResolvedRule {
+                    by_topic,
+                    possible: reach.rules,
+                    ..plain(filter, reach.whole.as_ref())
+                }
             }
             Self::Subscription { filter, .. } => {
                 let possible = policy.rules.clone();
-                Cover { by_topic: !possible.is_empty(), possible, ..plain(filter, None) }
+                ResolvedRule { by_topic: !possible.is_empty(), possible, ..plain(filter, None) }
             }
         }
     }
 }
 
-impl Cover {
+impl ResolvedRule {
     /// Whether a reader may find envelopes here that are to be opened.
     pub fn is_guarded(&self) -> bool {
         self.rule.is_some() || self.by_topic || self.streamed

@@ -1,8 +1,10 @@
 package mqseal.activemq;
 
-import java.lang.reflect.Field;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
+import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.advisory.AdvisorySupport;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.BrokerFilter;
@@ -20,29 +22,25 @@ import org.apache.activemq.filter.BooleanExpression;
 import org.apache.activemq.filter.LogicExpression;
 
 /**
- * Authorises each consumer, and puts a {@link Gate} in place of its selector.
+ * Authorises each consumer, and puts a {@link SelectorFilter} in place of its selector.
  *
  * <p>It is the last filter before the regions, so that advisories, and the bridges that live on
  * them, see each consumer as its client described it.
  */
-final class GatingBroker extends BrokerFilter {
+final class ConsumerBroker extends BrokerFilter {
     private final Core core;
     private final Durables durables;
     private final Forwarding forwarding;
-    private final Temporaries temporaries;
     private final Map<ConsumerId, Reader> readers = new ConcurrentHashMap<>();
 
-    private GatingBroker(
-            Broker regions, Core core, Durables durables, Forwarding forwarding, Temporaries temporaries) {
+    private ConsumerBroker(Broker regions, Core core, Durables durables, Forwarding forwarding) {
         super(regions);
         this.core = core;
         this.durables = durables;
         this.forwarding = forwarding;
-        this.temporaries = temporaries;
     }
 
-    static GatingBroker install(
-            Broker chain, Core core, Durables durables, Forwarding forwarding, Temporaries temporaries)
+    static ConsumerBroker install(Broker chain, Core core, Durables durables, Forwarding forwarding)
             throws ReflectiveOperationException {
         BrokerFilter last = null;
         for (Broker broker = chain; broker instanceof BrokerFilter; broker = last.getNext()) {
@@ -51,11 +49,11 @@ final class GatingBroker extends BrokerFilter {
         if (last == null || !(last.getNext() instanceof RegionBroker)) {
             throw new IllegalStateException("mqseal: list its bean first among the plugins");
         }
-        GatingBroker gating = new GatingBroker(last.getNext(), core, durables, forwarding, temporaries);
-        Field next = BrokerFilter.class.getDeclaredField("next");
+        ConsumerBroker consumers = new ConsumerBroker(last.getNext(), core, durables, forwarding);
+        java.lang.reflect.Field next = BrokerFilter.class.getDeclaredField("next");
         next.setAccessible(true);
-        next.set(last, gating);
-        return gating;
+        next.set(last, consumers);
+        return consumers;
     }
 
     /** Null for an advisory consumer, or one that has gone. */
@@ -65,14 +63,17 @@ final class GatingBroker extends BrokerFilter {
 
     @Override
     public Subscription addConsumer(ConnectionContext context, ConsumerInfo info) throws Exception {
-        Reader reader = new Reader(core, temporaries, context, info);
+        Reader reader = new Reader(core, context, info);
         checkId(reader);
         ActiveMQDestination named = info.getDestination();
         for (ActiveMQDestination one : Forwarding.parts(named)) {
-            Call call = new Call(reader.who, reader.verb, one, forwarding.topicBehind(one));
-            Reply reply = core.ask(Core.Op.SUBSCRIBE, call, reader.selectorText, one.isPattern() ? "" : null);
-            reader.guarded |= reply.orThrow().status == Reply.Status.DONE;
-            reader.opensAll &= reply.bytes.get() != 0;
+            Request request = new Request()
+                    .destination(Field.SOURCE, forwarding.topicBehind(one))
+                    .text(Field.SELECTOR, reader.selectorText)
+                    .flag(Field.IS_WILDCARD, one.isPattern());
+            Reply reply = reader.session(one).perform(Op.SUBSCRIBE, request).orThrow();
+            reader.guarded |= reply.status == Status.DONE;
+            reader.opensAll &= reply.has(Field.OPENS_ALL);
         }
         if (!reader.guarded && !named.isPattern() && AdvisorySupport.isAdvisoryTopic(named)) {
             return super.addConsumer(context, info);
@@ -83,7 +84,7 @@ final class GatingBroker extends BrokerFilter {
         }
         Reader before = readers.put(info.getConsumerId(), reader);
         try {
-            return info.isDurable() ? durables.add(next, reader, info) : addGated(context, reader, info);
+            return info.isDurable() ? durables.add(next, reader, info) : addFiltered(context, reader, info);
         } catch (Exception failure) {
             readers.compute(info.getConsumerId(), (id, own) -> before);
             throw failure;
@@ -98,18 +99,18 @@ final class GatingBroker extends BrokerFilter {
         if (own != null && !own.getValue().equals(id.getConnectionId())
                 || holder != null && !holder.who.user.equals(reader.who.user) && !reader.who.isBroker()) {
             String why = "the consumer's id is another connection's";
-            core.report(new Call(reader.who, reader.verb, reader.info.getDestination(), null), null, "refused", why);
+            reader.session(reader.info.getDestination()).refuse(why);
             throw new SecurityException("mqseal: " + why);
         }
     }
 
     /** The subscription reads the selector and the predicate once, when it is made. */
-    private Subscription addGated(ConnectionContext context, Reader reader, ConsumerInfo info) throws Exception {
+    private Subscription addFiltered(ConnectionContext context, Reader reader, ConsumerInfo info) throws Exception {
         String selector = info.getSelector();
         BooleanExpression predicate = info.getAdditionalPredicate();
         info.setSelector(null);
         info.setAdditionalPredicate(
-                predicate == null ? reader.gate : LogicExpression.createAND(predicate, reader.gate));
+                predicate == null ? reader.filter : LogicExpression.createAND(predicate, reader.filter));
         try {
             return super.addConsumer(context, info);
         } finally {
@@ -131,7 +132,7 @@ final class GatingBroker extends BrokerFilter {
     /** The scheduler may send before the broker has finished starting. */
     @Override
     public void send(ProducerBrokerExchange exchange, Message message) throws Exception {
-        durables.gateAtStart();
+        durables.filterAtStart();
         super.send(exchange, message);
     }
 

@@ -1,36 +1,23 @@
 //! What an application asks of a get, and what it is given.
 
-use libmqm_sys::{self as mq, MQGMO, MQMD};
-use mqseal_interceptor::Receipt;
+use libmqm_sys::{self as mq, MQGMO, MQMD, MQPMO};
 use mqseal_mqformat::options::{self, BROWSE, Getter};
 use mqseal_mqformat::properties::Request;
-use mqseal_mqformat::{MqProperty, Shape, defaults};
-use mqseal_mqi::{Reason, Status};
+use mqseal_mqformat::{MqProperty, defaults};
+use mqseal_mqi::{Mqi, Reason, Status};
 use mqseal_policy::Verb;
-
-use crate::stored::Parts;
 
 /// The application's descriptor and options, each at the application's version.
 #[derive(Clone, Copy)]
-pub(crate) struct Ask {
+pub(crate) struct GetRequest {
     pub md: MQMD,
     pub gmo: MQGMO,
-    /// If not, `md` has initial values, and the descriptor is wanted in the message handle.
+    /// If not, `md` is from the message handle, which is where the descriptor is wanted.
     pub has_md: bool,
 }
 
-/// A message as MQ returned it to the exit.
-#[derive(Clone)]
-pub(crate) struct Found<'a> {
-    pub md: MQMD,
-    pub gmo: MQGMO,
-    pub message: Parts<'a>,
-    /// It is stored in segments, and this is all of them.
-    pub joined: bool,
-}
-
 /// Where a message's data goes.
-pub(crate) enum Out<'a> {
+pub(crate) enum Buffer<'a> {
     /// The application's buffer.
     Caller(&'a mut [u8]),
     /// A buffer for a callback, which may grow to a limit.
@@ -38,20 +25,28 @@ pub(crate) enum Out<'a> {
 }
 
 /// What the application is given, apart from the data.
-pub(crate) struct Answer {
+pub(crate) struct GetResult {
     pub md: MQMD,
     pub gmo: MQGMO,
     pub length: usize,
     pub status: Status,
     pub properties: Vec<MqProperty>,
-    pub receipt: Option<Receipt>,
     /// Only MQ can convert it, with a data-conversion exit.
     pub needs_mq: bool,
 }
 
-impl Ask {
+impl GetRequest {
     pub fn new(md: Option<MQMD>, gmo: MQGMO) -> Self {
         Self { md: md.unwrap_or(defaults::MD), gmo, has_md: md.is_some() }
+    }
+
+    /// For an MQGET that has no MQMD, takes the input fields from its message handle.
+    pub fn with_input_from_handle(mut self, mqi: Mqi) -> Result<Self, Reason> {
+        if !self.has_md {
+            let pmo = MQPMO { NewMsgHandle: self.gmo.MsgHandle, ..defaults::PMO };
+            self.md = mqi.composed_descriptor(&pmo)?;
+        }
+        Ok(self)
     }
 
     pub fn has(&self, options: i32) -> bool {
@@ -85,7 +80,7 @@ impl Ask {
             || self.has(mq::MQGMO_SYNCPOINT_IF_PERSISTENT) && md.Persistence == mq::MQPER_PERSISTENT
     }
 
-    pub(super) fn request(&self, propctl: i32) -> Request {
+    pub(super) fn properties(&self, propctl: i32) -> Request {
         Request {
             options: self.gmo.Options,
             has_handle: self.gmo.MsgHandle != mq::MQHM_NONE,
@@ -95,7 +90,7 @@ impl Ask {
 
     /// Fails as MQ would, which will see other versions and options than the application's.
     pub(super) fn check(&self, propctl: i32, by: Getter) -> Result<(), Reason> {
-        let request = self.request(propctl);
+        let request = self.properties(propctl);
         options::check_get(&self.gmo, self.has_md.then_some(self.md.Version), by)?;
         match self.has_md || by == Getter::Consumer && !request.has_handle {
             true => request.check(),
@@ -104,19 +99,7 @@ impl Ask {
     }
 }
 
-impl<'a> Found<'a> {
-    pub fn new(md: MQMD, gmo: MQGMO, data: &'a [u8]) -> Self {
-        Self { md, gmo, message: Parts::new(Shape::of(&md), data), joined: false }
-    }
-
-    pub fn into_owned(self) -> Found<'static> {
-        let Parts { shape, data, attached } = self.message;
-        let (data, attached) = (data.into_owned().into(), attached.into_owned().into());
-        Found { message: Parts { shape, data, attached }, ..self }
-    }
-}
-
-impl Out<'_> {
+impl Buffer<'_> {
     pub fn room(&self) -> usize {
         match self {
             Self::Caller(buffer) => buffer.len(),
@@ -134,14 +117,9 @@ impl Out<'_> {
             }
         }
     }
-
-    /// Takes back a message that will not be handed over after all.
-    pub(super) fn wipe(&mut self, answer: &Answer) {
-        self.first(answer.returned()).fill(0);
-    }
 }
 
-impl Answer {
+impl GetResult {
     /// How many bytes are in the buffer.
     pub fn returned(&self) -> usize {
         self.gmo.ReturnedLength as usize

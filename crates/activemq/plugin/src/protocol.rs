@@ -1,0 +1,225 @@
+//! What Java and Rust say to each other. `Protocol.java` has the same names in the same order,
+//! which is checked when the plugin starts.
+//!
+//! A request is a list of fields, each a [`Field`]'s number, a length in four bytes, and that many
+//! bytes. A flag is a field with no bytes. In a reply the number and the length follow the bytes,
+//! and a message's content comes first: some of the broker's code takes content to start its array.
+
+use mqseal_interceptor::{Destination, Output, Refusal};
+
+macro_rules! named {
+    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $value:ident,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum $name { $($(#[$doc])* $value,)* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$value),*];
+        }
+    };
+}
+
+named! {
+    /// What Java asks of a session.
+    Op {
+        /// Makes the session, and says what the policy says of it.
+        Open,
+        Close,
+        Authorize,
+        /// Checks a consumer, whose destination may be a wildcard.
+        Subscribe,
+        /// Records a refusal.
+        Refuse,
+        Put,
+        PutFailed,
+        /// Opens a message for a consumer's selector, and records nothing.
+        Peek,
+        /// The same with no regard to who asks, for a durable subscription that nobody is reading.
+        PeekForBroker,
+        Deliver,
+        /// Gives what the quarantine queue is to store.
+        Quarantine,
+        Quarantined,
+        Spool,
+        /// Gives one waiting message for each queue.
+        NextSpooled,
+        Unspool,
+        AddTemporary,
+        RemoveTemporary,
+        AwaitsSealedReplies,
+        SealSelector,
+        OpenSelector,
+    }
+}
+
+named! {
+    /// How an operation ended.
+    Status {
+        /// There is nothing to do, or the message stays as it is.
+        Unchanged,
+        Done,
+        Skip,
+        Fail,
+        Quarantine,
+        Discard,
+        NotAllowed,
+        Error,
+    }
+}
+
+named! {
+    /// What a field holds.
+    Field {
+        Status,
+        /// The snapshot's generation, in eight bytes.
+        Generation,
+        /// The session's number, in eight bytes.
+        Session,
+        Verb,
+        User,
+        Group,
+        Origin,
+        IsBroker,
+        IsBridge,
+        /// This and the next two are names such as `queue://A` or `temp-topic://B`.
+        Destination,
+        /// Where the broker brought the message from. The nearest comes first.
+        Source,
+        ReplyTo,
+        IsPermitted,
+        IsMover,
+        IsMoverSomewhere,
+        IsBounded,
+        Rule,
+        IsWildcard,
+        Selector,
+        /// The consumer may open all that the rules which it reaches cover.
+        OpensAll,
+        HasOneRule,
+        /// The name of the message's type.
+        Format,
+        /// It is an uncompressed bytes message, and so may be an envelope.
+        IsBytes,
+        MessageId,
+        CorrelationId,
+        JmsType,
+        Properties,
+        Content,
+        KeepsCorrelationId,
+        KeepsJmsType,
+        KeepsProperties,
+        IsDeadLetter,
+        IsDurable,
+        /// The whole message must be opened, and not just its head.
+        NeedsBody,
+        Code,
+        Cause,
+        /// The keys or the trail stand in the way, so it may work later.
+        MayWorkLater,
+        /// What the broker said when it did not store a message.
+        Failure,
+        RecordName,
+        RecordValue,
+        Queue,
+        BrokerName,
+        Envelope,
+    }
+}
+
+/// Whether Java's names are these, in this order, apart from case and punctuation.
+pub(crate) fn agrees_with(java: &[u8]) -> bool {
+    let own = format!("{:?}{:?}{:?}", Op::ALL, Status::ALL, Field::ALL);
+    let letters = |text: &[u8]| -> Vec<u8> {
+        text.iter().filter(|it| it.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect()
+    };
+    letters(java) == letters(own.as_bytes())
+}
+
+/// A request's fields, and the two parts of its message that may be long.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Request<'a> {
+    pub fields: &'a [u8],
+    pub properties: &'a [u8],
+    pub content: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    pub fn all(&self, wanted: Field) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let mut rest = self.fields;
+        let fields = std::iter::from_fn(move || {
+            let field = *rest.split_off_first()?;
+            let length = u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?);
+            Some((field, rest.split_off(..length as usize)?))
+        });
+        fields.filter(move |(field, _)| *field == wanted as u8).map(|(_, bytes)| bytes)
+    }
+
+    pub fn texts(&self, field: Field) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.all(field).filter_map(|bytes| str::from_utf8(bytes).ok())
+    }
+
+    pub fn has(&self, field: Field) -> bool {
+        self.all(field).next().is_some()
+    }
+
+    pub fn text(&self, field: Field) -> Option<&'a str> {
+        self.texts(field).next()
+    }
+
+    /// A text that is empty if it is missing.
+    pub fn or_empty(&self, field: Field) -> &'a str {
+        self.text(field).unwrap_or_default()
+    }
+
+    pub fn destinations(&self, field: Field) -> impl Iterator<Item = Destination> + use<'a> {
+        self.texts(field).filter_map(|text| text.split_once("://")).map(|(kind, name)| {
+            Destination {
+                name: name.into(),
+                is_topic: kind.ends_with("topic"),
+                is_temporary: kind.starts_with("temp-"),
+            }
+        })
+    }
+
+    /// The content if it may be an envelope, and else nothing.
+    pub fn body(&self) -> &'a [u8] {
+        if self.has(Field::IsBytes) { self.content } else { &[] }
+    }
+}
+
+/// A reply being written at the start of a buffer that is reused, and so never cleared.
+pub(crate) struct Reply<'a> {
+    pub buffer: &'a mut Vec<u8>,
+    pub length: usize,
+}
+
+impl Reply<'_> {
+    /// Adds a field of `count` bytes, to be filled.
+    pub fn field(&mut self, field: Field, count: usize) -> &mut [u8] {
+        let start = self.length;
+        self.length += 5 + count;
+        if self.buffer.len() < self.length {
+            self.buffer.resize(self.length, 0);
+        }
+        let (bytes, end) = self.buffer[start..self.length].split_at_mut(count);
+        end[0] = field as u8;
+        end[1..].copy_from_slice(&(count as u32).to_be_bytes());
+        bytes
+    }
+
+    pub fn add(&mut self, field: Field, bytes: impl AsRef<[u8]>) {
+        self.field(field, bytes.as_ref().len()).copy_from_slice(bytes.as_ref());
+    }
+
+    pub fn flag(&mut self, field: Field, is_set: bool) {
+        if is_set {
+            self.field(field, 0);
+        }
+    }
+}
+
+impl Output for Reply<'_> {
+    fn room(&mut self, length: usize) -> Result<&mut [u8], Refusal> {
+        Ok(self.field(Field::Content, length))
+    }
+}
