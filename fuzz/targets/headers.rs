@@ -108,7 +108,8 @@ fn seeds() -> Vec<Vec<u8>> {
         own(0).apply(&mut md);
         let xqh = routing::build_xqh(own(1), &destination, &md);
         let [application, date, time] = ["a", "20260101", "00000000"].map(String::from);
-        let dlh = DeadLetter { reason: 2053, destination, application_type: 6, application, date, time };
+        let dlh =
+            DeadLetter { reason: 2053, destination, application_type: 6, application, date, time };
         let leads = [Vec::new(), xqh, dlh.build(own(2), own(0)), routing::build_mde(own(3), &md)];
         for (name, lead) in (0..).zip(leads) {
             seeds.push([&[name, layout, 3 - layout, 200], &*lead, &rfh2.build(), b"text"].concat());

@@ -129,3 +129,16 @@ fn a_message_waits_in_the_spool_until_the_quarantine_queue_takes_it() {
     clients.run(&["move", &mover, "MQSEAL.QUARANTINE", "SEALED.Q", "1"]);
     assert_eq!(clients.receive(&app, "SEALED.Q", "", 1), ["unsealed"]);
 }
+
+#[test]
+fn an_idle_broker_says_that_an_older_keyring_has_come_back() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("")));
+    let keyring = site.dir().join("keyring.json");
+    let older = std::fs::read(&keyring).unwrap();
+    site.run(&["key", "rotate", "sealed"]).ok();
+    let mut broker = site.broker("broker");
+    broker.start();
+    clients.send(&broker.as_user("app"), "SEALED.Q", "text", "");
+    std::fs::write(&keyring, older).unwrap();
+    mqseal_tests::ibmmq::eventually(|| site.log().contains("lacks"));
+}

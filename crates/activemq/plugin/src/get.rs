@@ -87,7 +87,11 @@ fn try_get(
         let recorded = if op == Op::Deliver { delivery.release(&mut []) } else { Ok(()) };
         return recorded.map(|()| Status::Unchanged);
     };
-    let properties = properties(request, &head).map_err(|why| delivery.withhold(why))?;
+    let properties = match properties(request, &head).map_err(|why| delivery.withhold(why)) {
+        // With no rule there is no quarantine queue, so it is delivered as a damaged one would be.
+        Err(Withheld { rule: None, .. }) => return Ok(Status::Unchanged),
+        result => result?,
+    };
     if op == Op::Deliver {
         delivery.release(content(header, &head, reply))?;
     } else if request.has(Field::NeedsBody) {

@@ -37,6 +37,7 @@ impl Host {
                 .values_mut()
                 .for_each(|it| *it = Arc::new(it.renewed(snapshot.clone())));
         }
+        snapshot.follow_keyring();
         snapshot.generation()
     }
 

@@ -47,7 +47,8 @@ struct Unpacked {
 }
 
 /// Authorises a get or browse, verifies a stored message and records the read. Whatever this
-/// returns, do as `reading->fate` says. On MQSEAL_OK, mqseal_deliver gives you the message.
+/// returns, do as `reading->fate` says, except that MQSEAL_TOO_SMALL invites another try. On
+/// MQSEAL_OK, mqseal_deliver gives you the message.
 ///
 /// `buffer` may be NULL. If it is not, the payload is written there, and only on MQSEAL_OK.
 #[unsafe(no_mangle)]

@@ -24,20 +24,23 @@ pub trait Incoming {
     /// envelope's header and head, which this broker sealed.
     fn properties(&self, opened: Option<(&Header, &Head<'_>)>) -> Option<Box<dyn Lookup + '_>>;
 
+    /// Whether it is a report that the broker made, which may quote part of an envelope.
+    fn is_report(&self) -> bool {
+        false
+    }
+
     /// Where its replies are to go.
     fn reply_to(&self) -> Option<&Destination> {
         None
     }
 }
 
-/// How a message came to be where it is read. Only `Report` matters on a covered destination.
+/// How a message came to be where it is read. It does not matter on a covered destination.
 #[derive(Clone, Copy, Default)]
 pub enum Arrival<'a> {
     /// It was put there.
     #[default]
     Direct,
-    /// It is a report that the broker made, which may quote part of an envelope.
-    Report,
     /// It is on a dead-letter queue whose readers expect to see their own messages.
     DeadLetter,
     /// The broker brought it from this destination, perhaps by way of others.
@@ -83,7 +86,8 @@ impl Session {
             Arrival::Forwarded(source) => Some(source.clone()),
             _ => None,
         };
-        let judged = reading.find_rule(source.as_ref()).and_then(|()| reading.judge(message));
+        let judged =
+            reading.find_rule(source.as_ref()).and_then(|()| reading.judge(message, custody));
         let (content, receipt) = judged.map_err(|why| self.withhold(why, reading.rule, custody))?;
         let reply_to = message.reply_to().filter(|it| it.is_temporary);
         let request = reply_to.map(|to| (to, source.unwrap_or_else(|| self.destination.clone())));
@@ -110,8 +114,10 @@ impl<'a> Reading<'a> {
             }
             Arrival::Copied if self.body.starts_with(&MAGIC) => {
                 // One that does not open is read under any of the reader's rules, so that it stays.
-                let sealing = self.sealing_rule().ok().flatten();
-                let rules = sealing.map_or(&snapshot.policy().rules[..], std::slice::from_ref);
+                let rules = match snapshot.open(self.body) {
+                    Ok(opening) => opening.sealing_rule().map_or(&[][..], std::slice::from_ref),
+                    Err(_) => &snapshot.policy().rules,
+                };
                 self.rule = rules.iter().find(|rule| permits(rule).is_ok());
             }
             _ if is_temporary || source.is_some() && !is_quarantine() => {
@@ -151,10 +157,17 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn judge<M: Incoming>(&self, message: &M) -> Result<(Content<'a>, Option<Receipt>), Obstacle> {
-        let (is_envelope, is_report) =
-            (self.body.starts_with(&MAGIC), matches!(self.arrival, Arrival::Report));
+    fn judge<M: Incoming>(
+        &self,
+        message: &M,
+        custody: Custody,
+    ) -> Result<(Content<'a>, Option<Receipt>), Obstacle> {
+        let (is_envelope, is_report) = (self.body.starts_with(&MAGIC), message.is_report());
         let may_open = self.is_own_reply || matches!(self.arrival, Arrival::DeadLetter);
+        // A mover's message is still sealed, so one that is removed need not go to quarantine.
+        if self.rule.is_some() && !(custody == Custody::Removed && self.is_by_mover()) {
+            self.session.snapshot.ready()?;
+        }
         if self.is_by_mover() {
             return Ok((
                 Content::AsStored,
@@ -163,7 +176,6 @@ impl<'a> Reading<'a> {
         } else if self.rule.is_none() && !(is_envelope && may_open) {
             return Ok((Content::AsStored, None));
         }
-        self.rule.map(|_| self.session.snapshot.ready()).transpose()?;
         let unsealed = |content, note| {
             self.check_boundaries(message, None)?;
             Ok((content, Some(Receipt { header: None, note, always: true })))

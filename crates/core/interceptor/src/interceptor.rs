@@ -118,6 +118,20 @@ impl Interceptor {
         }
     }
 
+    /// A mistyped keyring path is a mistake in the policy, and must not take the keys away.
+    fn load_after(&self, current: &Policy) -> Result<Policy, String> {
+        let policy = Policy::load(&self.path).map_err(|error| error.to_string())?;
+        let keyring = &policy.keys.keyring;
+        if *keyring != current.keys.keyring && current.keys.keyring.exists() && !keyring.exists() {
+            return Err(format!(
+                "{} names the keyring {}, which does not exist",
+                self.path.display(),
+                keyring.display()
+            ));
+        }
+        Ok(policy)
+    }
+
     fn check(&self) {
         let current = self.current.load_full();
         if let Some(keyring) = current.key_cache.last_good() {
@@ -127,10 +141,10 @@ impl Interceptor {
         let seen = self.seen.load_full();
         let changed = stamp != seen.stamp || seen.rejection.is_some();
         let mut rejection = None;
-        let next = match changed.then(|| Policy::load(&self.path)) {
+        let next = match changed.then(|| self.load_after(current.policy())) {
             Some(Ok(policy)) => Some(Snapshot::new(policy, self.program, Some(&current))),
             Some(Err(error)) => {
-                rejection = Some(error.to_string());
+                rejection = Some(error.clone());
                 if stamp != seen.stamp || rejection != seen.rejection {
                     current.reject_policy(&error);
                 }

@@ -85,7 +85,7 @@ pub struct Put<T> {
 pub struct Sealer<'a> {
     session: &'a Session,
     rule: &'a Rule,
-    is_undelivered: bool,
+    pub(crate) is_undelivered: bool,
     wraps: bool,
     binding: Option<&'a Binding>,
     header: Option<Header>,
@@ -178,7 +178,7 @@ impl Session {
             Some(_) => return Ok(()),
         }
         // A channel moves envelopes freely, and brings plaintext only as its user may.
-        let brings_plaintext = self.caller.channel && !is_envelope;
+        let brings_plaintext = self.caller.channel && !self.caller.is_broker && !is_envelope;
         match brings_plaintext.then(|| candidate.rule.refusal(&self.caller.identity, self.verb)) {
             Some(Some(cause)) => {
                 Err(self.snapshot.refuse(&call, Refusal::new(RefusalKind::NotAllowed, cause)))
@@ -246,8 +246,14 @@ impl<'a> Sealer<'a> {
         let mut head =
             Head { reply_to, reply_owner: self.binding.map_or("", Binding::addressee), ..head };
         if head.properties.iter().any(|mark| mark.name == WRAPPED) {
-            return Err(unsealable(format_args!("the property {WRAPPED} is reserved: rename it")));
-        } else if self.wraps {
+            if !self.is_undelivered {
+                return Err(unsealable(format_args!(
+                    "the property {WRAPPED} is reserved: rename it"
+                )));
+            }
+            head.properties.to_mut().retain(|mark| mark.name != WRAPPED);
+        }
+        if self.wraps {
             head.properties.to_mut().push(Property::new(WRAPPED, Value::Bool(true)));
         }
         let header = snapshot.seal_into(self.rule, caller, head, payload, out)?;

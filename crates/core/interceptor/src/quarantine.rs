@@ -61,7 +61,11 @@ impl Session {
         let rule = withheld.rule.as_ref().ok_or_else(no_rule)?;
         let (stored, receipt) = match message.body().starts_with(&MAGIC) {
             true => (None, Receipt::of(message.body(), "")),
-            false => Sealer::new(self, rule).seal_message(message)?,
+            false => {
+                let mut sealer = Sealer::new(self, rule);
+                sealer.is_undelivered = true;
+                sealer.seal_message(message)?
+            }
         };
         Ok((Quarantine { rule: rule.clone(), why: withheld.why.clone(), receipt }, stored))
     }

@@ -50,6 +50,14 @@ impl Recorder {
 }
 
 impl Snapshot {
+    /// For a host with a thread to spare: reads a changed keyring now, so that the log and `status`
+    /// do not wait for the next message. It may wait for the key manager.
+    pub fn follow_keyring(&self) {
+        if self.key_cache.last_good().is_some() {
+            let _ = self.ready();
+        }
+    }
+
     /// Checks that the keys can be had and that the trail took its last record. Call it
     /// before removing a message, so that a known failure leaves the message where it is.
     pub(crate) fn ready(&self) -> Result<(), Refusal> {
@@ -122,7 +130,7 @@ impl Snapshot {
         ));
     }
 
-    pub(crate) fn reject_policy(&self, error: &mqseal_policy::Error) {
+    pub(crate) fn reject_policy(&self, error: &str) {
         if self.blindness.is_some() {
             return self.log().error(format_args!("the policy still cannot be read: {error}"));
         }

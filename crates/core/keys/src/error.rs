@@ -14,7 +14,7 @@ const RESTORE: &str = "restore it from a backup or from another host";
 pub enum Error {
     /// There is no keyring file.
     #[error(
-        "the keyring {path} is missing: {RESTORE}. \
+        "the keyring {path} is missing: check that path in the policy, or {RESTORE}. \
          If nothing was ever sealed, `mqseal key sync --new` starts one"
     )]
     Missing { path: PathBuf },

@@ -4,8 +4,9 @@ use std::fs;
 
 use mqseal_interceptor::{Arrival, Custody, Fate};
 use mqseal_policy::Verb;
+use mqseal_property::{Property, Value};
 
-use crate::site::{Message, SECRET, Site, caller};
+use crate::site::{FILE, Message, RULES, SECRET, Site, caller, put};
 
 #[test]
 fn each_custody_has_its_fate() {
@@ -70,4 +71,46 @@ fn a_read_that_cannot_be_recorded_releases_nothing() {
     assert_eq!(delivery.release(&mut out).err().unwrap().fate, Fate::Fail);
     let removed = delivery.release_after(&mut out, || Ok::<(), ()>(()));
     assert_eq!((removed.err().unwrap().fate, out), (Fate::Quarantine, [0; SECRET.len()]));
+}
+
+#[test]
+fn a_mover_is_not_offered_what_cannot_be_recorded() {
+    let mut site = Site::new();
+    let message = Message::of(&site.put("PAY.IN").unwrap());
+    fs::remove_file(site.path("master.key")).unwrap();
+    site.restart();
+    let session = site.session(caller("mover"), Verb::Get, "PAY.IN");
+    let fate = |custody| session.get(&message, Arrival::Direct, custody).err().map(|it| it.fate);
+    assert_eq!([Custody::Queued, Custody::Removed].map(fate), [Some(Fate::Fail), None]);
+}
+
+#[test]
+fn a_reserved_property_is_refused_on_a_put_and_does_not_block_quarantine() {
+    let site = Site::new();
+    let forged = || Message {
+        properties: Some(vec![Property::new("mqseal.wrapped", Value::Bool(true))]),
+        ..Message::of(SECRET)
+    };
+    let refused = put(&site.session(caller("shop"), Verb::Put, "PAY.IN"), forged(), &[]);
+    assert!(refused.unwrap_err().cause.contains("reserved"));
+    let session = site.session(caller("settle"), Verb::Get, "PAY.IN");
+    let withheld = session.get(&forged(), Arrival::Direct, Custody::Queued).err().unwrap();
+    let (_, sealed) = session.quarantine(&withheld, &mut forged()).ok().unwrap();
+    assert_eq!(site.get("settle", "PAY.IN", &sealed.unwrap()), "opened");
+}
+
+#[test]
+fn a_copy_whose_rule_has_gone_is_not_another_rules_to_quarantine() {
+    let mut site = Site::new();
+    let sealed = site.put("PAY.IN").unwrap();
+    assert_eq!(
+        site.read(caller("settle"), Verb::Get, "COPIES", &sealed, Arrival::Copied),
+        "opened"
+    );
+    site.set_policy(FILE, &RULES.replace("name = \"pay\"", "name = \"renamed\""));
+    site.restart();
+    assert_eq!(
+        site.read(caller("settle"), Verb::Get, "COPIES", &sealed, Arrival::Copied),
+        "as stored"
+    );
 }

@@ -12,6 +12,7 @@ pub struct Message {
     /// `None` if they cannot be read.
     pub properties: Option<Vec<Property>>,
     pub reply_to: Option<Destination>,
+    pub is_report: bool,
 }
 
 impl Message {
@@ -50,6 +51,10 @@ impl Incoming for Message {
 
     fn body(&self) -> &[u8] {
         &self.body
+    }
+
+    fn is_report(&self) -> bool {
+        self.is_report
     }
 
     fn properties(&self, opened: Option<(&Header, &Head<'_>)>) -> Option<Box<dyn Lookup + '_>> {

@@ -81,7 +81,10 @@ fn an_uncovered_queue_delivers_as_stored() {
 fn plaintext_passes_only_where_allowed_or_as_a_report() {
     let site = Site::with(FILE, &format!("messages = false\n{RULES}"));
     let sealed = site.put("PAY.IN").unwrap();
-    let report = |stored| site.read(caller("settle"), Verb::Get, "PAY.IN", stored, Arrival::Report);
+    let report = |stored: &[u8]| {
+        let session = site.session(caller("settle"), Verb::Get, "PAY.IN");
+        read(&session, &Message { is_report: true, ..Message::of(stored) }, Arrival::Direct)
+    };
     assert_eq!(site.get("eve", "OPEN.IN", SECRET), "as stored");
     assert_eq!(report(b""), "as stored");
     assert_eq!(report(&sealed[..100]), "report without its envelope");
@@ -158,8 +161,9 @@ fn a_boundary_follows_the_key_and_denies_on_unknown() {
     }
     let tim = site.session(caller("tim+trainees"), Verb::Get, "PAY.IN");
     assert!(tim.is_bounded() && !site.session(caller("settle"), Verb::Get, "PAY.IN").is_bounded());
-    let report =
-        |properties| read(&tim, &Message { properties, ..Message::of(b"") }, Arrival::Report);
+    let report = |properties| {
+        read(&tim, &Message { properties, is_report: true, ..Message::of(b"") }, Arrival::Direct)
+    };
     assert_eq!(report(Some(amount(999))), "as stored");
     assert_eq!([Some(amount(1000)), Some(Vec::new()), None].map(report), ["left for others"; 3]);
 }

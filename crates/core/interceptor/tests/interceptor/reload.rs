@@ -196,3 +196,15 @@ fn a_running_process_records_what_a_change_loses_in_the_trail_that_it_had() {
     assert_says(&changes[0]["cause"], &["no rule covers", "PAY.*", "elsewhere"]);
     assert!(records.iter().all(|it| it["audit_key"] != "none"), "every record is authenticated");
 }
+
+#[test]
+fn a_mistyped_keyring_path_leaves_the_last_good_policy_in_force() {
+    let site = Site::new();
+    let sealed = site.put("PAY.IN").unwrap();
+    let text = fs::read_to_string(site.path("policy.toml")).unwrap();
+    site.replace("policy.toml", text.replace("keyring.json", "keyrng.json"));
+    eventually(|| {
+        assert_eq!(site.get("settle", "PAY.IN", &sealed), "opened");
+        site.log().contains("keyrng.json, which does not exist")
+    });
+}

@@ -72,3 +72,15 @@ fn a_forwarded_message_is_read_under_its_sources_rule_or_else_its_keys() {
         assert_says(read("eve"), &["refused", "allow.get"]);
     }
 }
+
+#[test]
+fn the_broker_forwards_plaintext_with_no_authority_even_as_a_mover() {
+    let site = Site::new();
+    let link =
+        |is_broker| mqseal_interceptor::Caller { is_broker, channel: true, ..caller("link") };
+    let sent = |is_broker| {
+        put(&site.session(link(is_broker), Verb::Put, "PAY.IN"), Message::of(SECRET), &[])
+    };
+    assert_eq!(site.get("settle", "PAY.IN", &sent(true).unwrap()), "opened");
+    assert!(sent(false).is_err());
+}

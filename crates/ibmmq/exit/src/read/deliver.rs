@@ -86,12 +86,9 @@ impl<'a> Reading<'a> {
             Some(Value::Text(topic)) => policy.rule_for_topic(topic),
             _ => None,
         };
-        let is_report =
-            found.md.MsgType == mq::MQMT_REPORT && found.md.PutApplType == mq::MQAT_QMGR;
         match self.resolved.by_topic.then(|| by_queue().or_else(by_topic)).flatten() {
             Some(rule) => Arrival::Published(Some(rule)),
             None if self.resolved.streamed => Arrival::Copied,
-            None if is_report => Arrival::Report,
             None => Arrival::Direct,
         }
     }
@@ -140,7 +137,7 @@ impl<'a> Reading<'a> {
         }
         start.copy_from_slice(&headers[..start.len()]);
         if stage.converts {
-            self.convert(&mut answer, &headers, out);
+            self.convert(&mut answer, out);
         }
         if let Some((status, GetCall { md, gmo })) = taken {
             (answer.md.BackoutCount, answer.md.Expiry) = (md.BackoutCount, md.Expiry);
@@ -180,6 +177,10 @@ impl Incoming for StoredMessage<'_> {
 
     fn body(&self) -> &[u8] {
         self.message.payload()
+    }
+
+    fn is_report(&self) -> bool {
+        self.md.MsgType == mq::MQMT_REPORT && self.md.PutApplType == mq::MQAT_QMGR
     }
 
     fn properties(&self, opened: Option<(&Header, &Head<'_>)>) -> Option<Box<dyn Lookup + '_>> {

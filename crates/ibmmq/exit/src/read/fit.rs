@@ -12,6 +12,9 @@ use super::{Buffer, GetResult, Reading, StoredMessage};
 use crate::open::inquire;
 use crate::stored::Parts;
 
+/// Headers that count as payload. A format of the user's own may lie behind one, unseen.
+const LATER_HEADERS: [&[u8; 8]; 4] = [b"MQHWIH  ", b"MQHREF  ", b"MQHDIST ", b"MQHEPCF "];
+
 impl Reading<'_> {
     /// What the reader is told of a message whose payload is this long, and the headers before it.
     pub(super) fn fit<'f>(
@@ -69,20 +72,24 @@ impl Reading<'_> {
             properties: delivery.properties,
             needs_mq: false,
         };
-        let name = self.format_to_convert(&answer, &headers);
-        answer.needs_mq = name.is_some_and(|name| name != format::NONE && !convert::knows(name));
+        let name = self
+            .converts(&answer)
+            .then(|| Chain::new(Shape::of(&md), &headers).payload().shape.format);
+        answer.needs_mq = name.is_some_and(|name| {
+            name != format::NONE && !convert::knows(name) || LATER_HEADERS.contains(&&name)
+        });
         Ok((answer, headers))
     }
 
-    /// The payload's format, if the reader has asked for the message to be converted.
-    fn format_to_convert(&self, answer: &GetResult, headers: &[u8]) -> Option<[u8; 8]> {
-        let converts = self.request.has(mq::MQGMO_CONVERT) && !answer.is_too_long();
-        converts.then(|| Chain::new(Shape::of(&answer.md), headers).payload().shape.format)
+    fn converts(&self, answer: &GetResult) -> bool {
+        self.request.has(mq::MQGMO_CONVERT) && !answer.is_too_long()
     }
 
     /// Converts the message in the buffer, if the reader has asked for that.
-    pub(super) fn convert(&mut self, answer: &mut GetResult, headers: &[u8], out: &mut Buffer<'_>) {
-        let Some(name) = self.format_to_convert(answer, headers) else { return };
+    pub(super) fn convert(&mut self, answer: &mut GetResult, out: &mut Buffer<'_>) {
+        if !self.converts(answer) {
+            return;
+        }
         let MQMD { Encoding: encoding, CodedCharSetId: ccsid, .. } = self.request.md;
         let ccsid = if ccsid == mq::MQCCSI_Q_MGR { self.qmgr.ccsid() } else { ccsid };
         let (mqi, buffer_length, data_length) = (self.qmgr.mqi, out.room(), answer.length);
@@ -98,7 +105,5 @@ impl Reading<'_> {
         if let Cow::Owned(data) = converted.data {
             out.first(data.len()).copy_from_slice(&data);
         }
-        // A format of the user's own may lie behind a header that is not walked.
-        answer.needs_mq |= name != format::NONE && answer.status.reason == mq::MQRC_FORMAT_ERROR;
     }
 }
