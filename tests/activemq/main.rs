@@ -3,9 +3,15 @@
 mod access;
 mod crashes;
 mod damage;
+mod features;
+mod forwarding;
 mod installing;
+mod jdbc;
+mod jmx;
+mod mqtt;
 mod network;
 mod oracle;
+mod sizes;
 mod strangers;
 mod transparency;
 

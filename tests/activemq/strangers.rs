@@ -9,7 +9,6 @@ const OWN_RULE: &str = "[[protect]]\nname = 'own'\nqueues = ['OWN']\nallow.get =
 
 fn start(site: &Site) -> Broker {
     let mut broker = site.broker("broker");
-    broker.settings.attributes = "schedulerSupport='true'".into();
     broker.settings.elements = "
         <destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>
           <virtualTopic name='VirtualTopic.>'/>

@@ -14,7 +14,6 @@ fn start(site: &Site) -> Broker {
              <compositeQueue name='{p}.OUT'><forwardTo><queue physicalName='FROM.{p}'/></forwardTo></compositeQueue>"
         )
     };
-    broker.settings.attributes = "schedulerSupport='true'".into();
     broker.settings.elements = format!(
         "<destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>
            <virtualTopic name='VirtualTopic.>'/>{}{}

@@ -13,19 +13,40 @@ use crate::{Site, files_holding, installed, root, tool};
 const USERS: [&str; 8] =
     ["app", "reader", "support", "trainee", "stranger", "mover", "alice", "bob"];
 
+const LOGIN: &str = "activemq { org.apache.activemq.jaas.PropertiesLoginModule required
+    org.apache.activemq.jaas.properties.user=\"users.properties\"
+    org.apache.activemq.jaas.properties.group=\"groups.properties\"; };";
+
+/// It allows every user everything, so that each refusal is the plugin's.
+const AUTHORISATION: &str = "<authorizationPlugin><map><authorizationMap><authorizationEntries>
+    <authorizationEntry queue='>' read='everyone' write='everyone' admin='everyone'/>
+    <authorizationEntry topic='>' read='everyone' write='everyone' admin='everyone'/>
+    </authorizationEntries></authorizationMap></map></authorizationPlugin>";
+
+const POLICY: &str = "<policyMap><policyEntries>
+    <policyEntry queue='>' memoryLimit='32mb'/><policyEntry topic='>' memoryLimit='32mb'/>
+    </policyEntries></policyMap>";
+
+const LIMITS: &str = "<systemUsage><memoryUsage><memoryUsage percentOfJvmHeap='50'/></memoryUsage>
+    <storeUsage><storeUsage limit='8 gb'/></storeUsage><tempUsage><tempUsage limit='2 gb'/></tempUsage>
+    </systemUsage>";
+
 /// What goes into a broker's configuration beside the plugin.
 #[derive(Clone, Default)]
 pub struct Settings {
     /// Attributes of `<broker>`.
     pub attributes: String,
-    /// Its children. The schema wants them in alphabetical order, and these come first.
+    /// Its children. One of them may take the place of the usual destination policy, store or
+    /// limits.
     pub elements: String,
-    /// Its children that come after `<plugins>`.
-    pub later_elements: String,
+    /// More transport connectors.
+    pub connectors: String,
     /// The beans that come first among the plugins.
     pub first_plugins: String,
     /// The plugins after authentication.
     pub last_plugins: String,
+    /// Leaves out the authorisation plugin, which wraps every destination.
+    pub without_authorisation: bool,
     /// Options for the JVM, in place of those for a quick start.
     pub java: Vec<String>,
 }
@@ -88,6 +109,11 @@ impl Broker {
     pub fn try_start(&mut self) -> Result<(), String> {
         self.stop();
         fs::write(self.dir.join("conf/activemq.xml"), self.configuration()).unwrap();
+        let write = |name, text: &str| fs::write(self.dir.join("conf").join(name), text).unwrap();
+        let groups = USERS.map(|it| format!("{it}s={it}\n")).concat();
+        write("login.config", LOGIN);
+        write("users.properties", &USERS.map(|it| format!("{it}={it}\n")).concat());
+        write("groups.properties", &format!("{groups}everyone={}\n", USERS.join(",")));
         let (output, earlier) = (self.dir.join("output"), self.log().len());
         let file = fs::File::create(&output).unwrap();
         let mut command = Command::new(root().join("ffi/activemq/private-broker.sh"));
@@ -154,27 +180,38 @@ impl Broker {
     }
 
     fn configuration(&self) -> String {
-        let Settings { attributes, elements, later_elements, first_plugins, last_plugins, .. } =
+        let Settings { attributes, elements, connectors, first_plugins, last_plugins, .. } =
             &self.settings;
-        let users = USERS.map(|it| {
-            format!("<authenticationUser username='{it}' password='{it}' groups='{it}s'/>")
-        });
         let (name, data) = (self.dir.file_name().unwrap().display(), self.data());
+        let store = format!(
+            "<kahaDB directory='{}/kahadb' journalMaxFileLength='8mb' cleanupOnStop='false'/>",
+            data.display()
+        );
+        let usual = [
+            ("destinationPolicy", POLICY),
+            ("persistenceAdapter", &store),
+            ("systemUsage", LIMITS),
+        ];
+        let usual = usual.map(|(tag, inside)| match elements.contains(&format!("<{tag}>")) {
+            true => String::new(),
+            false => format!("<{tag}>{inside}</{tag}>"),
+        });
+        let usual = usual.concat();
+        let authorisation = if self.settings.without_authorisation { "" } else { AUTHORISATION };
         format!(
             "<beans xmlns='http://www.springframework.org/schema/beans' xmlns:xsi='http://www.w3.org/2001/XMLSchema-instance'
               xsi:schemaLocation='http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans.xsd
               http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd'>
-            <broker xmlns='http://activemq.apache.org/schema/core' brokerName='{name}' useJmx='false' dataDirectory='{data}' {attributes}>
-            {elements}
-            <persistenceAdapter><kahaDB directory='{data}/kahadb' journalMaxFileLength='8mb' cleanupOnStop='false'/></persistenceAdapter>
-            <plugins>{first_plugins}<simpleAuthenticationPlugin><users>{}</users></simpleAuthenticationPlugin>{last_plugins}</plugins>
-            {later_elements}
+            <broker xmlns='http://activemq.apache.org/schema/core' brokerName='{name}' useJmx='true' schedulerSupport='true' dataDirectory='{data}' {attributes}>
+            {elements}{usual}
+            <managementContext><managementContext createConnector='false'/></managementContext>
+            <plugins>{first_plugins}<jaasAuthenticationPlugin configuration='activemq'/>{authorisation}{last_plugins}</plugins>
             <transportConnectors>
               <transportConnector name='openwire' uri='tcp://127.0.0.1:{}'/>
               <transportConnector name='stomp' uri='stomp://127.0.0.1:{}'/>
+              {connectors}
             </transportConnectors>
             </broker></beans>",
-            users.concat(),
             self.ports[0],
             self.ports[1],
             data = data.display(),

@@ -34,8 +34,12 @@ public final class Driver {
         System.exit(0);
     }
 
-    private static Method find(String name) {
-        return COMMANDS.stream()
+    /** A command of a class that is not in the list is named as {@code Class.method}. */
+    private static Method find(String command) throws ClassNotFoundException {
+        int dot = command.indexOf('.');
+        String name = command.substring(dot + 1);
+        List<Class<?>> classes = dot < 0 ? COMMANDS : List.of(Class.forName(command.substring(0, dot)));
+        return classes.stream()
                 .flatMap(commands -> Arrays.stream(commands.getDeclaredMethods()))
                 .filter(method -> method.getName().equals(name))
                 .findFirst()

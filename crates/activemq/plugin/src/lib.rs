@@ -43,7 +43,10 @@ fn perform(
         Op::AwaitsSealedReplies if !session.awaits_sealed_replies() => {
             return Ok(Status::Unchanged);
         }
-        Op::AwaitsSealedReplies | Op::Open | Op::Close => {}
+        Op::ReachesARule if subscribe::reach(session, request).rules.is_empty() => {
+            return Ok(Status::Unchanged);
+        }
+        Op::AwaitsSealedReplies | Op::ReachesARule | Op::Open | Op::Close => {}
         Op::SealSelector => {
             reply.add(Field::Selector, session.snapshot().keys()?.seal_selector(selector()))
         }

@@ -28,6 +28,8 @@ named! {
         Authorize,
         /// Checks a consumer, whose destination may be a wildcard.
         Subscribe,
+        /// Says whether any rule covers what the destination may match.
+        ReachesARule,
         /// Records a refusal.
         Refuse,
         Put,

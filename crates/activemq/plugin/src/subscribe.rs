@@ -30,7 +30,7 @@ pub(crate) fn subscribe(
     Ok(if rules.is_empty() { Status::Unchanged } else { Status::Done })
 }
 
-fn reach(session: &Session, request: &Request<'_>) -> Reach {
+pub(crate) fn reach(session: &Session, request: &Request<'_>) -> Reach {
     let (policy, destination) = (session.snapshot().policy(), session.destination());
     if !request.has(Field::IsWildcard) {
         let of_source = || request.destinations(Field::Source).next()?.rule(policy);

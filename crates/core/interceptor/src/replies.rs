@@ -37,20 +37,35 @@ struct Maker {
 pub(crate) struct Binding {
     /// Where the request went.
     pub source: Destination,
-    owner: Maker,
+    /// A request can cross a bridge ahead of the news of who made its reply destination.
+    owner: Option<Maker>,
     /// The owner is a mover, such as a bridge, which cannot say whose it is on the far broker.
     is_moved: bool,
 }
 
+impl Register {
+    /// Counts a binding among those that have gone, of which the oldest is forgotten.
+    fn forget_in_time(&mut self, name: &Destination) {
+        let Self { bindings, gone, .. } = self;
+        if let Some((_, place @ None)) = bindings.get_mut(name) {
+            let next = gone.last_key_value().map_or(0, |(last, _)| last + 1);
+            gone.insert(*place.insert(next), name.clone());
+        }
+        if gone.len() > REMEMBERED {
+            gone.pop_first().map(|(_, oldest)| bindings.remove(&oldest));
+        }
+    }
+}
+
 impl Binding {
-    fn new(snapshot: &Snapshot, source: Destination, owner: Maker) -> Self {
-        let is_moved = owner.reading(snapshot, &source).by_mover();
+    fn new(snapshot: &Snapshot, source: Destination, owner: Option<Maker>) -> Self {
+        let is_moved = owner.as_ref().is_some_and(|it| it.reading(snapshot, &source).by_mover());
         Self { source, owner, is_moved }
     }
 
     /// The user whom a reply is sealed for, or nothing.
     pub fn addressee(&self) -> &str {
-        if self.is_moved { "" } else { self.owner.user() }
+        self.owner.as_ref().filter(|_| !self.is_moved).map_or("", Maker::user)
     }
 }
 
@@ -79,8 +94,8 @@ impl Session {
         // When a client fails over, it changes places with a bridge that stands in for it.
         let may_read =
             self.snapshot.permits(&maker.reading(&self.snapshot, &earlier.source)).is_ok();
-        if earlier.owner.is_bridge || is_bridge && may_read {
-            earlier = Binding::new(&self.snapshot, earlier.source, maker);
+        if earlier.owner.as_ref().is_none_or(|owner| owner.is_bridge) || is_bridge && may_read {
+            earlier = Binding::new(&self.snapshot, earlier.source, Some(maker));
         }
         register.bindings.insert(name.clone(), (earlier, None));
     }
@@ -88,15 +103,8 @@ impl Session {
     /// Says that this session's temporary destination has gone.
     pub fn remove_temporary(&self) {
         let Some(mut register) = self.register() else { return };
-        let Register { makers, bindings, gone } = &mut *register;
-        makers.remove(&self.destination);
-        if let Some((_, place @ None)) = bindings.get_mut(&self.destination) {
-            let next = gone.last_key_value().map_or(0, |(last, _)| last + 1);
-            gone.insert(*place.insert(next), self.destination.clone());
-        }
-        if gone.len() > REMEMBERED {
-            gone.pop_first().map(|(_, oldest)| bindings.remove(&oldest));
-        }
+        register.makers.remove(&self.destination);
+        register.forget_in_time(&self.destination);
     }
 
     /// Whether its destination is a temporary one that a covered request has named.
@@ -116,16 +124,23 @@ impl Session {
     pub(crate) fn bind_replies(&self, reply_to: &Destination, source: &Destination) {
         let is_wanted = reply_to.is_temporary && source.rule(self.snapshot.policy()).is_some();
         let Some(mut register) = is_wanted.then(|| self.register()).flatten() else { return };
-        let Some(maker) = register.makers.get(reply_to).cloned() else { return };
+        let maker = register.makers.get(reply_to).cloned();
         let may = register.bindings.get(reply_to).is_none_or(|(earlier, _)| {
-            let users = [self.caller.identity.user.as_str(), maker.user()];
+            let is_caller = |it: &Option<Maker>| {
+                it.as_ref().is_some_and(|it| it.user() == self.caller.identity.user)
+            };
             self.verb == Verb::Put
-                && users == [earlier.owner.user(); 2]
+                && is_caller(&maker)
+                && is_caller(&earlier.owner)
                 && earlier.source != *source
         });
         if may {
+            let is_awaited = maker.is_none();
             let binding = Binding::new(&self.snapshot, source.clone(), maker);
             register.bindings.insert(reply_to.clone(), (binding, None));
+            if is_awaited {
+                register.forget_in_time(reply_to);
+            }
         }
     }
 
@@ -137,7 +152,8 @@ impl Session {
     /// Whether the caller owns this session's temporary destination.
     pub(crate) fn is_owner(&self) -> bool {
         self.register().is_some_and(|register| {
-            let bound = register.bindings.get(&self.destination).map(|(it, _)| &it.owner);
+            let bound =
+                register.bindings.get(&self.destination).and_then(|(it, _)| it.owner.as_ref());
             let owner = bound.or_else(|| register.makers.get(&self.destination));
             owner.is_some_and(|owner| owner.user() == self.caller.identity.user)
         })

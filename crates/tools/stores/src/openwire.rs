@@ -28,7 +28,8 @@ pub(crate) fn read(
         message.destination = destination.unwrap_or_default();
     }
     wire.object()?; // transactionId
-    message.bound_for = wire.object()?; // originalDestination
+    // originalDestination. What is sent to a list does not pass through its other members.
+    message.bound_for = wire.object()?.filter(|original| !original.name.contains(','));
     wire.object()?; // messageId
     wire.object()?; // originalTransactionId
     wire.string()?; // groupID

@@ -31,17 +31,18 @@ final class ConsumerBroker extends BrokerFilter {
     private final Core core;
     private final Durables durables;
     private final Forwarding forwarding;
+    private final Sender sender;
     private final Map<ConsumerId, Reader> readers = new ConcurrentHashMap<>();
 
-    private ConsumerBroker(Broker regions, Core core, Durables durables, Forwarding forwarding) {
+    private ConsumerBroker(Broker regions, Core core, Durables durables, Forwarding forwarding, Sender sender) {
         super(regions);
         this.core = core;
         this.durables = durables;
         this.forwarding = forwarding;
+        this.sender = sender;
     }
 
-    static ConsumerBroker install(Broker chain, Core core, Durables durables, Forwarding forwarding)
-            throws ReflectiveOperationException {
+    static ConsumerBroker install(Broker chain, Core core, Durables durables, Forwarding forwarding, Sender sender) {
         BrokerFilter last = null;
         for (Broker broker = chain; broker instanceof BrokerFilter; broker = last.getNext()) {
             last = (BrokerFilter) broker;
@@ -49,10 +50,8 @@ final class ConsumerBroker extends BrokerFilter {
         if (last == null || !(last.getNext() instanceof RegionBroker)) {
             throw new IllegalStateException("mqseal: list its bean first among the plugins");
         }
-        ConsumerBroker consumers = new ConsumerBroker(last.getNext(), core, durables, forwarding);
-        java.lang.reflect.Field next = BrokerFilter.class.getDeclaredField("next");
-        next.setAccessible(true);
-        next.set(last, consumers);
+        ConsumerBroker consumers = new ConsumerBroker(last.getNext(), core, durables, forwarding, sender);
+        new Private(BrokerFilter.class, "next").set(last, consumers);
         return consumers;
     }
 
@@ -63,7 +62,7 @@ final class ConsumerBroker extends BrokerFilter {
 
     @Override
     public Subscription addConsumer(ConnectionContext context, ConsumerInfo info) throws Exception {
-        Reader reader = new Reader(core, context, info);
+        Reader reader = new Reader(core, sender, context, info);
         checkId(reader);
         ActiveMQDestination named = info.getDestination();
         for (ActiveMQDestination one : Forwarding.parts(named)) {
@@ -127,6 +126,17 @@ final class ConsumerBroker extends BrokerFilter {
             // A client that has reconnected may have taken the id over already.
             readers.computeIfPresent(info.getConsumerId(), (id, it) -> it.context == context ? null : it);
         }
+    }
+
+    /** A message that is being forwarded may make a destination, and so change where it goes on to. */
+    @Override
+    public Destination addDestination(ConnectionContext context, ActiveMQDestination name, boolean createIfTemporary)
+            throws Exception {
+        Destination destination = super.addDestination(context, name, createIfTemporary);
+        if (forwarding.forwardsFrom(name)) {
+            sender.arrivals.settle();
+        }
+        return destination;
     }
 
     /** The scheduler may send before the broker has finished starting. */

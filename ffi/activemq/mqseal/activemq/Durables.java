@@ -48,16 +48,14 @@ final class Durables {
     private final boolean uninstall;
     private final Identity nobody;
     private final Session session;
-    private final java.lang.reflect.Field expression;
+    private final Private expression = new Private(AbstractSubscription.class, "selectorExpression");
     private volatile boolean started;
 
-    Durables(Core core, Broker broker, boolean uninstall) throws ReflectiveOperationException {
+    Durables(Core core, Broker broker, boolean uninstall) {
         this.broker = broker;
         this.uninstall = uninstall;
         nobody = new Identity(core, new ConnectionContext());
         session = nobody.session(Session.Verb.GET, new ActiveMQTopic("durable"));
-        expression = AbstractSubscription.class.getDeclaredField("selectorExpression");
-        expression.setAccessible(true);
     }
 
     Subscription add(Broker regions, Reader reader, ConsumerInfo info) throws Exception {
@@ -90,25 +88,25 @@ final class Durables {
                 || !one.getDestination().equals(other.getDestination());
     }
 
-    void filterAtStart() throws IllegalAccessException {
+    void filterAtStart() {
         if (!started) {
             filterEach();
         }
     }
 
     /** Puts a filter on each that the broker has restored by itself. */
-    void filterAll() throws IllegalAccessException {
+    void filterAll() {
         filterEach();
         started = true;
     }
 
-    private void filterEach() throws IllegalAccessException {
+    private void filterEach() {
         for (Subscription subscription : all().values()) {
             filter(subscription);
         }
     }
 
-    private synchronized void filter(Subscription subscription) throws IllegalAccessException {
+    private synchronized void filter(Subscription subscription) {
         Object parsed = expression.get(subscription);
         if (subscription.getSelector() != null && !(parsed instanceof SelectorFilter)) {
             expression.set(subscription, new DurableFilter((BooleanExpression) parsed, subscription.getSelector()));

@@ -6,13 +6,11 @@ import java.util.Arrays;
 import java.util.Deque;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
-import org.apache.activemq.broker.Broker;
-import org.apache.activemq.broker.ConnectionContext;
-import org.apache.activemq.broker.ProducerBrokerExchange;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import org.apache.activemq.broker.region.CompositeDestinationInterceptor;
-import org.apache.activemq.broker.region.Destination;
-import org.apache.activemq.broker.region.DestinationFilter;
 import org.apache.activemq.broker.region.DestinationInterceptor;
 import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.broker.region.virtual.CompositeDestination;
@@ -25,31 +23,30 @@ import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.command.Message;
+import org.apache.activemq.filter.DestinationFilter;
 import org.apache.activemq.filter.MessageEvaluationContext;
 import org.apache.activemq.filter.NonCachedMessageEvaluationContext;
 
 /**
- * Virtual and composite destinations, which forward below every plugin.
+ * Where virtual and composite destinations forward to, which they do below every plugin.
  *
- * <p>Each destination that takes part is wrapped, nearest of all to its store. No other is, since
- * some of the broker's code treats a wrapped destination differently.
+ * <p>A destination goes on forwarding as it did when it was made. So a definition that is changed
+ * or removed while the broker runs is remembered beside the new ones.
  */
-final class Forwarding implements DestinationInterceptor {
+final class Forwarding {
     private final RegionBroker regions;
     private final CompositeDestinationInterceptor interceptors;
-    /** The broker's own interceptors, as they were when it started. */
-    private final DestinationInterceptor[] configured;
-    private final List<Route> routes = new ArrayList<>();
-    private final List<String> mirrors = new ArrayList<>();
+    private final List<Route> routes = new CopyOnWriteArrayList<>();
+    private final List<String> mirrors = new CopyOnWriteArrayList<>();
+    /** The arrays of definitions that have been read. The broker replaces one to change it. */
+    private final Set<VirtualDestination[]> seen = ConcurrentHashMap.newKeySet();
     /** Whether one virtual destination forwards to another. */
-    private final boolean chained;
-    private DestinationInterceptor[] installed;
-    private Sender sender;
+    private volatile boolean chained;
 
     /** One virtual destination. */
     private static final class Route {
         final VirtualDestination definition;
-        final org.apache.activemq.filter.DestinationFilter from;
+        final DestinationFilter from;
         final List<ActiveMQDestination> to = new ArrayList<>();
         /** Those of {@code to} that are behind a selector. */
         final List<FilteredDestination> filtered = new ArrayList<>();
@@ -99,55 +96,104 @@ final class Forwarding implements DestinationInterceptor {
         boolean leadsTo(ActiveMQDestination destination) {
             return to.stream().anyMatch(target -> pattern(target).matches(destination));
         }
+
+        boolean feeds(Route other) {
+            return leadsTo(other.definition.getVirtualDestination()) || to.stream().anyMatch(other.from::matches);
+        }
+
+        /** A filter's selector may have changed, so one with filters is never the same. */
+        boolean isSame(Route other) {
+            return definition == other.definition || filtered.isEmpty() && definition.equals(other.definition) && to.equals(other.to);
+        }
+
+        ActiveMQDestination topicBehind(ActiveMQDestination queue) {
+            if (!(definition instanceof VirtualTopic) || queue.isPattern() || !leadsTo(queue)) {
+                return null;
+            }
+            VirtualTopic topic = (VirtualTopic) definition;
+            List<String> path = Arrays.asList(queue.getDestinationPaths());
+            int start = dots(topic.getPrefix());
+            int end = path.size() - dots(topic.getPostfix());
+            return start < end ? new ActiveMQTopic(String.join(".", path.subList(start, end))) : null;
+        }
     }
 
-    Forwarding(Broker broker) {
-        regions = (RegionBroker) broker.getAdaptor(RegionBroker.class);
+    Forwarding(RegionBroker regions) {
+        this.regions = regions;
         interceptors = (CompositeDestinationInterceptor) regions.getDestinationInterceptor();
-        configured = interceptors.getInterceptors();
-        for (DestinationInterceptor interceptor : configured) {
-            if (interceptor instanceof VirtualDestinationInterceptor) {
-                for (VirtualDestination one : ((VirtualDestinationInterceptor) interceptor).getVirtualDestinations()) {
-                    routes.add(new Route(one));
-                }
-            } else if (interceptor instanceof MirroredQueue) {
+        for (DestinationInterceptor interceptor : interceptors.getInterceptors()) {
+            if (interceptor instanceof MirroredQueue) {
                 mirrors.add(((MirroredQueue) interceptor).getPrefix());
             }
         }
-        chained = routes.stream().anyMatch(one -> routes.stream().anyMatch(other ->
-                one.leadsTo(other.definition.getVirtualDestination()) || one.to.stream().anyMatch(other.from::matches)));
+        version();
     }
 
-    void install(Sender sealer) {
-        sender = sealer;
-        List<DestinationInterceptor> all = new ArrayList<>(List.of(this));
-        all.addAll(Arrays.asList(configured));
-        installed = all.toArray(new DestinationInterceptor[0]);
-        interceptors.setInterceptors(installed);
+    /** Reads any new definitions, and returns a number that grows with each change. */
+    int version() {
+        for (DestinationInterceptor interceptor : interceptors.getInterceptors()) {
+            if (interceptor instanceof VirtualDestinationInterceptor) {
+                VirtualDestination[] all = ((VirtualDestinationInterceptor) interceptor).getVirtualDestinations();
+                if (all != null && !seen.contains(all)) {
+                    add(all);
+                }
+            }
+        }
+        return routes.size();
+    }
+
+    private synchronized void add(VirtualDestination[] definitions) {
+        for (VirtualDestination definition : definitions) {
+            Route added = new Route(definition);
+            if (routes.stream().noneMatch(added::isSame)) {
+                chained |= added.feeds(added) || routes.stream().anyMatch(other -> other.feeds(added) || added.feeds(other));
+                routes.add(added);
+            }
+        }
+        seen.add(definitions);
     }
 
     /** Whether the broker forwards what is sent here. */
     boolean forwardsFrom(ActiveMQDestination destination) {
-        boolean forwards = false;
         for (Route route : routes) {
-            forwards |= route.from.matches(destination);
+            if (route.from.matches(destination)) {
+                return true;
+            }
         }
-        if (interceptors.getInterceptors() == installed) {
-            return forwards;
-        }
-        // Something has changed the virtual destinations, and unwrapped what they forward to.
-        for (DestinationInterceptor interceptor : interceptors.getInterceptors()) {
-            if (interceptor instanceof VirtualDestinationInterceptor) {
-                for (VirtualDestination one : ((VirtualDestinationInterceptor) interceptor).getVirtualDestinations()) {
-                    forwards |= pattern(one.getVirtualDestination()).matches(destination);
+        return false;
+    }
+
+    /** Whether it forwards, or is forwarded to. */
+    boolean takesPart(ActiveMQDestination name) {
+        return forwardsFrom(name)
+                || routes.stream().anyMatch(route -> route.leadsTo(name))
+                || mirrors.stream().anyMatch(name.getPhysicalName()::startsWith);
+    }
+
+    /** A destination, and all that forward to it by any way. Some may be wildcards. */
+    Set<ActiveMQDestination> sources(ActiveMQDestination destination) {
+        Set<ActiveMQDestination> all = new HashSet<>();
+        Deque<ActiveMQDestination> open = new ArrayDeque<>(List.of(destination));
+        for (ActiveMQDestination to = open.poll(); to != null; to = open.poll()) {
+            if (!all.add(to)) {
+                continue;
+            }
+            for (Route route : routes) {
+                if (route.leadsTo(to) || to.isPattern() && route.to.stream().anyMatch(pattern(to)::matches)) {
+                    ActiveMQDestination topic = route.topicBehind(to);
+                    open.add(topic == null ? route.definition.getVirtualDestination() : topic);
                 }
             }
         }
-        if (forwards) {
-            throw new IllegalStateException(
-                    "mqseal: virtual destinations were changed while the broker ran: restart it");
-        }
-        return false;
+        return all;
+    }
+
+    /** The latest virtual topic that a name matches, or null. */
+    VirtualTopic virtualTopic(ActiveMQDestination name) {
+        return routes.stream()
+                .filter(route -> route.definition instanceof VirtualTopic && route.from.matches(name))
+                .map(route -> (VirtualTopic) route.definition)
+                .reduce(null, (earlier, later) -> later);
     }
 
     /** Whether some of what is sent here goes through a selector on its way. */
@@ -210,44 +256,11 @@ final class Forwarding implements DestinationInterceptor {
 
     /** The virtual topic that a consumer's queue takes its messages from, or null. */
     ActiveMQDestination topicBehind(ActiveMQDestination queue) {
-        for (Route route : routes) {
-            if (route.definition instanceof VirtualTopic && !queue.isPattern() && route.leadsTo(queue)) {
-                VirtualTopic topic = (VirtualTopic) route.definition;
-                List<String> path = Arrays.asList(queue.getDestinationPaths());
-                int end = path.size() - dots(topic.getPostfix());
-                if (dots(topic.getPrefix()) < end) {
-                    return new ActiveMQTopic(String.join(".", path.subList(dots(topic.getPrefix()), end)));
-                }
-            }
-        }
-        return null;
+        return routes.stream().map(route -> route.topicBehind(queue)).filter(Objects::nonNull).findFirst().orElse(null);
     }
 
-    @Override
-    public Destination intercept(Destination destination) {
-        ActiveMQDestination name = destination.getActiveMQDestination();
-        boolean takesPart = routes.stream().anyMatch(route -> route.from.matches(name) || route.leadsTo(name))
-                || mirrors.stream().anyMatch(name.getPhysicalName()::startsWith);
-        return !takesPart ? destination : new DestinationFilter(destination) {
-            @Override
-            public void send(ProducerBrokerExchange exchange, Message message) throws Exception {
-                super.send(exchange, sender.arriving(message, name));
-            }
-        };
-    }
-
-    @Override
-    public void remove(Destination destination) {
-        // Nothing is kept for a destination.
-    }
-
-    @Override
-    public void create(Broker broker, ConnectionContext context, ActiveMQDestination destination) {
-        // It makes no destination of its own.
-    }
-
-    private static org.apache.activemq.filter.DestinationFilter pattern(ActiveMQDestination destination) {
-        return org.apache.activemq.filter.DestinationFilter.parseFilter(destination);
+    private static DestinationFilter pattern(ActiveMQDestination destination) {
+        return DestinationFilter.parseFilter(destination);
     }
 
     private static int dots(String text) {

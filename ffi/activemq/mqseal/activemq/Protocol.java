@@ -5,7 +5,8 @@ import java.util.Arrays;
 /** The names that {@code protocol.rs} describes. The library refuses to start if its own differ. */
 final class Protocol {
     enum Op {
-        OPEN, CLOSE, AUTHORIZE, SUBSCRIBE, REFUSE, PUT, PUT_FAILED, PEEK, PEEK_FOR_BROKER, DELIVER,
+        OPEN, CLOSE, AUTHORIZE, SUBSCRIBE, REACHES_A_RULE,
+        REFUSE, PUT, PUT_FAILED, PEEK, PEEK_FOR_BROKER, DELIVER,
         QUARANTINE, QUARANTINED, SPOOL, NEXT_SPOOLED, UNSPOOL, ADD_TEMPORARY, REMOVE_TEMPORARY,
         AWAITS_SEALED_REPLIES, SEAL_SELECTOR, OPEN_SELECTOR
     }

@@ -32,10 +32,12 @@ final class Reader {
     boolean opensAll = true;
     volatile MessagePull lastPull;
 
+    private final Sender sender;
     /** It passed over a message that it may get later. */
     private final AtomicBoolean waiting = new AtomicBoolean();
 
-    Reader(Core core, ConnectionContext context, ConsumerInfo info) throws Exception {
+    Reader(Core core, Sender sender, ConnectionContext context, ConsumerInfo info) throws Exception {
+        this.sender = sender;
         this.context = context;
         this.info = info;
         who = new Identity(core, context);
@@ -62,17 +64,14 @@ final class Reader {
         Request request = Request.stored(message)
                 .flag(Field.IS_DURABLE, info.isDurable())
                 .flag(Field.IS_WILDCARD, info.getDestination().isPattern());
-        if (destination.isTemporary() || isDeadLetter(message, destination)) {
+        ActiveMQDestination original = message.getOriginalDestination();
+        ActiveMQDestination source = !destination.equals(message.getDestination()) ? message.getDestination()
+                : original == null || original.isComposite() ? null : original;
+        if (destination.isTemporary() || DeadLetters.includes(context.getBroker().getBrokerService(), message, destination, source)) {
             // There a damaged envelope is delivered as stored, which only its body may show.
             return request.flag(Field.IS_DEAD_LETTER, !destination.isTemporary()).flag(Field.NEEDS_BODY, true);
         }
-        ActiveMQDestination original = message.getOriginalDestination();
-        if (!destination.equals(message.getDestination())) {
-            request.destination(Field.SOURCE, message.getDestination());
-        } else if (original != null && !original.isComposite()) {
-            request.destination(Field.SOURCE, original);
-        }
-        return request;
+        return request.destination(Field.SOURCE, source);
     }
 
     /** Opens as much of a message as the selector reads, and records nothing. */
@@ -83,7 +82,10 @@ final class Reader {
     private boolean isOffered(MessageEvaluationContext stored, Message message, ActiveMQDestination destination)
             throws IOException {
         Session session = session(destination);
-        if (isOtherTraffic(session, message)) {
+        if (guarded && sender.isBeingForwarded(message)) {
+            // A selector-aware virtual topic is asking. A selector that may not see the plaintext takes it all.
+            return !opensAll || selector.matchesOpened(message, destination);
+        } else if (isOtherTraffic(session, message)) {
             return selector.matchesStored(stored);
         }
         if (session.permitted && session.rule != null && !session.mover && !session.bounded && selector.canUse(message)) {
@@ -116,10 +118,5 @@ final class Reader {
                 // A topic keeps nothing for later, so its dispatch must find the message a place.
                 return later && destination.isTopic();
         }
-    }
-
-    private static boolean isDeadLetter(Message message, ActiveMQDestination destination) throws IOException {
-        return destination.getPhysicalName().contains("DLQ")
-                || message.getProperty("dlqDeliveryFailureCause") != null;
     }
 }

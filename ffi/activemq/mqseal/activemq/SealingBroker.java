@@ -12,6 +12,7 @@ import org.apache.activemq.broker.BrokerFilter;
 import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.broker.ConsumerBrokerExchange;
 import org.apache.activemq.broker.ProducerBrokerExchange;
+import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ConnectionInfo;
 import org.apache.activemq.command.DestinationInfo;
@@ -43,17 +44,19 @@ final class SealingBroker extends BrokerFilter {
     private final Quarantine quarantine;
     private final Dispatcher dispatcher;
 
-    SealingBroker(Broker next, Core core, boolean uninstall) throws ReflectiveOperationException {
+    SealingBroker(Broker next, Core core, boolean uninstall) {
         super(next);
         this.core = core;
         broker = Identity.ofBroker(core);
-        Forwarding forwarding = new Forwarding(next);
-        sender = new Sender(core, next, forwarding);
-        forwarding.install(sender);
+        RegionBroker regions = (RegionBroker) next.getAdaptor(RegionBroker.class);
+        Forwarding forwarding = new Forwarding(regions);
+        sender = new Sender(core, next, regions, forwarding);
+        sender.arrivals.install();
         durables = new Durables(core, next, uninstall);
-        consumers = ConsumerBroker.install(next, core, durables, forwarding);
+        consumers = ConsumerBroker.install(next, core, durables, forwarding, sender);
         quarantine = new Quarantine(core, next);
         dispatcher = new Dispatcher(core, next, quarantine, watcher);
+        Management.install(core, next);
     }
 
     @Override
@@ -61,6 +64,7 @@ final class SealingBroker extends BrokerFilter {
         durables.beforeStart();
         super.start();
         durables.filterAll();
+        ConfigurationCheck.run(core, getBrokerService());
         watcher.scheduleWithFixedDelay(
                 this::watch, WATCH_MILLISECONDS, WATCH_MILLISECONDS, TimeUnit.MILLISECONDS);
     }
@@ -77,7 +81,12 @@ final class SealingBroker extends BrokerFilter {
 
     private void watch() {
         try {
-            consumers.offerAgain(core.refresh());
+            boolean changed = core.refresh();
+            consumers.offerAgain(changed);
+            if (changed) {
+                ConfigurationCheck.run(core, getBrokerService());
+            }
+            sender.arrivals.settle();
             durables.filterAll();
             quarantine.drainSpool();
         } catch (Exception | Error failure) {

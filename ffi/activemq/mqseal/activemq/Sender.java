@@ -12,6 +12,7 @@ import org.apache.activemq.ScheduledMessage;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.broker.ProducerBrokerExchange;
+import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.Message;
 import org.apache.activemq.command.MessageId;
@@ -31,7 +32,9 @@ final class Sender {
     private final Core core;
     private final Broker next;
     private final Forwarding forwarding;
+    private final RegionBroker regions;
     private final Identity broker;
+    final Arrivals arrivals;
     private final Map<ConnectionContext, Identity> clients = new ConcurrentHashMap<>();
     private final Map<MessageId, Origin> beingForwarded = new ConcurrentHashMap<>();
 
@@ -47,11 +50,18 @@ final class Sender {
         }
     }
 
-    Sender(Core core, Broker next, Forwarding forwarding) {
+    Sender(Core core, Broker next, RegionBroker regions, Forwarding forwarding) {
+        this.regions = regions;
         this.core = core;
         this.next = next;
         this.forwarding = forwarding;
         broker = Identity.ofBroker(core);
+        arrivals = new Arrivals(core, regions, forwarding, this);
+    }
+
+    /** Whether this is plaintext on its way through a virtual destination. */
+    boolean isBeingForwarded(Message message) {
+        return message.getRegionDestination() == null && beingForwarded.containsKey(message.getMessageId());
     }
 
     void forget(ConnectionContext context) {
@@ -83,8 +93,15 @@ final class Sender {
         ActiveMQDestination destination = message.getDestination();
         // Only a message that the broker holds has a region destination, which no client can send.
         boolean resent = who.isBroker() || message.getRegionDestination() != null;
+        forwarding.version();
         if (!resent) {
             vet(who, message);
+            if (!destination.isTemporary() && !regions.getDestinationMap(destination).containsKey(destination)) {
+                // The broker applies a change to its virtual destinations when it next makes a destination.
+                authorize(who, destination);
+                ConnectionContext context = exchange.getConnectionContext();
+                context.getBroker().addDestination(context, destination, false);
+            }
         }
         if (resent && Messages.looksSealed(message)) {
             next.send(exchange, message);
@@ -95,6 +112,7 @@ final class Sender {
             store(who, exchange, message, List.of());
         } else {
             authorize(who, destination);
+            arrivals.settle();
             Origin origin = new Origin(who, destination);
             for (ActiveMQDestination hop : forwarding.hops(message)) {
                 authorize(who, hop);
@@ -194,7 +212,9 @@ final class Sender {
     }
 
     private static List<ActiveMQDestination> original(Message message) {
-        return message.getOriginalDestination() == null ? List.of() : List.of(message.getOriginalDestination());
+        ActiveMQDestination original = message.getOriginalDestination();
+        // What is sent to a list does not pass through its other members.
+        return original == null || original.isComposite() ? List.of() : List.of(original);
     }
 
     /** The message to store, which is the same one if no rule seals it. */
