@@ -1,5 +1,6 @@
-# The plugin is compiled against a broker's own jars: Debian's, unless ACTIVEMQ_LIB says otherwise.
-ACTIVEMQ_LIB ?= /usr/share/activemq/lib
+# The plugin is compiled against a broker's own jars: Debian's, unless ACTIVEMQ_HOME or
+# ACTIVEMQ_LIB says otherwise.
+ACTIVEMQ_LIB ?= $(or $(ACTIVEMQ_HOME),/usr/share/activemq)/lib
 PLUGIN_SOURCES := $(wildcard ffi/activemq/mqseal/activemq/*.java)
 PLUGIN_JAR = $(BUILT)/mqseal-activemq.jar
 # The jars' manifests name others that need not be there, which is all that the path lint sees.

@@ -50,6 +50,34 @@ fn a_bridge_delivers_and_neither_disk_holds_plaintext() {
 }
 
 #[test]
+fn every_reply_over_a_bridge_is_sealed_on_both_brokers() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("")));
+    let (mut near, mut far) = (site.broker("near"), site.broker("far"));
+    near.settings.elements = format!(
+        "<networkConnectors><networkConnector uri='static:(tcp://127.0.0.1:{})' duplex='true'
+           userName='mover' password='mover'/></networkConnectors>",
+        far.ports[0]
+    );
+    far.start();
+    near.start();
+    let (requester, server) = (near.as_user("app"), far.as_user("reader"));
+    let replies = clients.run(&["Requests.exchange", &requester, &server, "SEALED.Q", "20", "15"]);
+    assert_eq!(replies, ["SECRET"; 300]);
+    let to_temporary = |user| {
+        let puts = site.records(&["--action", "put", "--outcome", "ok", "--user", user]);
+        let to_temporary =
+            puts.into_iter().filter(|it| it["destination"].as_str().unwrap().starts_with("ID:"));
+        to_temporary.map(|it| it["message"].to_string()).collect::<std::collections::HashSet<_>>()
+    };
+    let (sealed_far, arrived_near) = (to_temporary("reader"), to_temporary("mover"));
+    assert!(
+        arrived_near.len() >= 300 && arrived_near.is_subset(&sealed_far),
+        "{}",
+        arrived_near.len()
+    );
+}
+
+#[test]
 fn an_envelope_from_one_kind_of_broker_verifies_on_the_other() {
     let (mut clients, site) = (clients!(), Site::new(&rule("")));
     let (mut broker, manager) = (site.broker("broker"), site.manager("QM", &["SEALED.Q"]));

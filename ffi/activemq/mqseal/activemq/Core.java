@@ -8,6 +8,8 @@ import org.apache.activemq.util.ByteSequence;
 
 /** The policy, keys and trail, which are all in Rust. */
 final class Core {
+    final BrokerLog log = new BrokerLog();
+
     private final long host;
     private final AtomicLong epoch = new AtomicLong();
     private final AtomicLong generation = new AtomicLong();
@@ -18,6 +20,7 @@ final class Core {
         host = Native.start(policy.getBytes(UTF_8), Protocol.names().getBytes(UTF_8));
         watched = Native.generation(host);
         generation.set(watched);
+        BrokerLog.LOG.info("mqseal: loaded, with the policy {}", policy);
     }
 
     /** Changes whenever a remembered answer may no longer hold. */
@@ -62,6 +65,7 @@ final class Core {
         }
         Reply reply = new Reply(bytes);
         follow(reply.number(Protocol.Field.GENERATION));
+        log.follow(op, reply);
         return reply;
     }
 }

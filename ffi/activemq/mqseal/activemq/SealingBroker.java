@@ -21,7 +21,6 @@ import org.apache.activemq.command.MessageAck;
 import org.apache.activemq.command.MessageDispatch;
 import org.apache.activemq.command.MessagePull;
 import org.apache.activemq.command.Response;
-import org.slf4j.LoggerFactory;
 
 /** The plugin's place in the broker's chain, above everything that stores a message. */
 final class SealingBroker extends BrokerFilter {
@@ -89,9 +88,10 @@ final class SealingBroker extends BrokerFilter {
             sender.arrivals.settle();
             durables.filterAll();
             quarantine.drainSpool();
+            core.log.flush();
         } catch (Exception | Error failure) {
             // Anything that escaped would end the schedule, and no later policy would be followed.
-            LoggerFactory.getLogger(MqsealPlugin.class).warn("mqseal: {}", failure.toString());
+            BrokerLog.LOG.warn("mqseal: {}", failure.toString());
         }
     }
 

@@ -28,6 +28,19 @@ fn a_reply_is_sealed_once_a_covered_request_names_its_destination() {
 }
 
 #[test]
+fn a_request_may_come_before_the_news_of_its_reply_destination() {
+    let site = Site::new();
+    let request = Message { reply_to: Some(destination("TEMP.1")), ..Message::of(SECRET) };
+    put(&site.session(caller("shop"), Verb::Put, "PAY.IN"), request, &[]).unwrap();
+    let early = reply(&site, "TEMP.1");
+    site.session(caller("shop"), Verb::Get, "TEMP.1").add_temporary(false);
+    for sealed in [early, reply(&site, "TEMP.1")] {
+        assert_eq!(site.get("shop", "TEMP.1", &sealed), "opened");
+        assert_says(site.get("eve", "TEMP.1", &sealed), &["refused"]);
+    }
+}
+
+#[test]
 fn a_destination_that_is_made_again_stays_its_first_owners() {
     let site = Site::new();
     request(&site, "shop", "TEMP.1");
