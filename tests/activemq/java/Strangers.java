@@ -93,7 +93,14 @@ final class Strangers {
             BlockingQueue<MessageDispatch> taken = new LinkedBlockingQueue<>();
             link.connection.addDispatcher(info.getConsumerId(), taken::add);
             link.connection.syncSendPacket(session);
-            link.connection.syncSendPacket(info);
+            try {
+                link.connection.syncSendPacket(info);
+            } catch (JMSException refused) {
+                // From ActiveMQ 5.19 the broker itself keeps other connections away.
+                if (refused.toString().contains("mqseal")) {
+                    throw refused;
+                }
+            }
             boolean read = taken.poll(4 * Link.GLANCE, TimeUnit.MILLISECONDS) != null;
             return read ? List.of("the stranger got it") : Verbs.bodies(Link.take(client.session.createConsumer(replies), 1));
         }

@@ -2,7 +2,7 @@ package mqseal.activemq;
 
 import java.lang.reflect.Field;
 
-/** A field that the broker does not publish. Each is looked up at start, so a misfit stops the start. */
+/** A field that the broker does not publish. */
 final class Private {
     private final Field field;
 
