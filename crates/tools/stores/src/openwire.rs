@@ -25,11 +25,14 @@ pub(crate) fn read(
     wire.object()?; // producerId
     let destination = wire.object()?;
     if message.destination.name.is_empty() {
-        message.destination = destination.unwrap_or_default();
+        message.destination = destination.clone().unwrap_or_default();
     }
+    // Under setOriginalDestination="false", a virtual topic's copy still names the topic.
+    let forwarded_from = destination.filter(|named| *named != message.destination);
     wire.object()?; // transactionId
     // originalDestination. What is sent to a list does not pass through its other members.
-    message.bound_for = wire.object()?.filter(|original| !original.name.contains(','));
+    let original = wire.object()?.filter(|original| !original.name.contains(','));
+    message.bound_for = forwarded_from.or(original);
     wire.object()?; // messageId
     wire.object()?; // originalTransactionId
     wire.string()?; // groupID
