@@ -35,17 +35,30 @@ final class Head {
 
     /** The stored message as a selector should see it. */
     Message forSelector(Message stored) throws IOException {
-        if (unmarshalled == null && marshalled != null) {
-            unmarshalled = MarshallingSupport.unmarshalPrimitiveMap(
+        Map<String, Object> properties = unmarshalled;
+        if (properties == null && marshalled != null) {
+            properties = MarshallingSupport.unmarshalPrimitiveMap(
                     new DataInputStream(new ByteArrayInputStream(marshalled)));
+            unmarshalled = properties;
         }
-        return new Opened(stored, this);
+        return new Opened(stored, this, properties);
+    }
+
+    /** The bytes that it keeps in memory, other than these properties of the stored message. */
+    int sizeBeside(ByteSequence stored) {
+        return (marshalled == null || marshalled == stored ? 0 : marshalled.length)
+                + (correlationId == null ? 0 : correlationId.length())
+                + (type == null ? 0 : type.length());
+    }
+
+    void clearUnmarshalled() {
+        unmarshalled = null;
     }
 
     private static final class Opened extends ActiveMQMessage {
-        Opened(Message stored, Head head) {
+        Opened(Message stored, Head head, Map<String, Object> unmarshalled) {
             Messages.copyHeaders(stored, this);
-            properties = head.unmarshalled;
+            properties = unmarshalled;
             correlationId = head.correlationId;
             type = head.type;
         }

@@ -1,5 +1,6 @@
 package mqseal.activemq;
 
+import java.io.IOException;
 import mqseal.activemq.Protocol.Field;
 import org.apache.activemq.command.ActiveMQBytesMessage;
 import org.apache.activemq.command.Message;
@@ -16,6 +17,8 @@ final class SealedMessage extends ActiveMQBytesMessage {
     final String rule;
     final long epoch;
     final Head head;
+    /** Set if the body that it hides is empty. */
+    RetainedMessages clears;
 
     /** From an operation that sealed {@code original}. */
     SealedMessage(Message original, Request request, Reply sealed, long epoch) {
@@ -34,5 +37,35 @@ final class SealedMessage extends ActiveMQBytesMessage {
         if (!sealed.has(Field.KEEPS_JMS_TYPE)) {
             type = null;
         }
+    }
+
+    /** The broker's limits must count the head, which is in memory for as long as this is. */
+    @Override
+    public int getSize() {
+        if (size == 0 || size < getMinimumMessageSize()) {
+            size = getMinimumMessageSize() + length(content) + length(marshalledProperties)
+                    + head.sizeBeside(marshalledProperties);
+        }
+        return size;
+    }
+
+    /** For {@code reduceMemoryFootprint}. */
+    @Override
+    public void clearUnMarshalledState() {
+        properties = null;
+        head.clearUnmarshalled();
+    }
+
+    /** A topic removes the mark as soon as it has retained a copy, before anyone can subscribe. */
+    @Override
+    public void removeProperty(String name) throws IOException {
+        super.removeProperty(name);
+        if (clears != null && name.equals(RetainedMessages.RETAIN)) {
+            clears.clear(this);
+        }
+    }
+
+    private static int length(ByteSequence bytes) {
+        return bytes == null ? 0 : bytes.length;
     }
 }

@@ -2,6 +2,7 @@ package mqseal.activemq;
 
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -35,6 +36,9 @@ final class Sender {
     private final RegionBroker regions;
     private final Identity broker;
     final Arrivals arrivals;
+    private final ProducerWindow window = new ProducerWindow();
+    private final MqttPublishers mqtt = new MqttPublishers();
+    private final RetainedMessages retained = new RetainedMessages();
     private final Map<ConnectionContext, Identity> clients = new ConcurrentHashMap<>();
     private final Map<MessageId, Origin> beingForwarded = new ConcurrentHashMap<>();
 
@@ -69,7 +73,32 @@ final class Sender {
     }
 
     void send(ProducerBrokerExchange exchange, Message message) throws Exception {
-        Identity who = identity(exchange.getConnectionContext());
+        ConnectionContext context = exchange.getConnectionContext();
+        Identity who = identity(context);
+        ActiveMQDestination named = message.getDestination();
+        boolean resent = isResent(who, message);
+        try {
+            sendToEach(who, exchange, message);
+        } catch (Exception failure) {
+            if (!resent && mqtt.includes(context) && (MqttPublishers.isOwn(failure) || reachesRule(who, named))) {
+                mqtt.disconnect(context, failure);
+            }
+            throw failure;
+        }
+    }
+
+    /** Only a message that the broker holds has a region destination, which no client can send. */
+    private static boolean isResent(Identity who, Message message) {
+        return who.isBroker() || message.getRegionDestination() != null;
+    }
+
+    private boolean reachesRule(Identity who, ActiveMQDestination named) {
+        return Arrays.stream(Forwarding.parts(named))
+                .flatMap(one -> forwarding.targets(one).stream())
+                .anyMatch(target -> who.session(Session.Verb.PUT, target).rule != null);
+    }
+
+    private void sendToEach(Identity who, ProducerBrokerExchange exchange, Message message) throws Exception {
         ActiveMQDestination list = message.getDestination();
         if (!list.isComposite()) {
             sendOne(who, exchange, message);
@@ -91,8 +120,7 @@ final class Sender {
 
     private void sendOne(Identity who, ProducerBrokerExchange exchange, Message message) throws Exception {
         ActiveMQDestination destination = message.getDestination();
-        // Only a message that the broker holds has a region destination, which no client can send.
-        boolean resent = who.isBroker() || message.getRegionDestination() != null;
+        boolean resent = isResent(who, message);
         forwarding.version();
         if (!resent) {
             vet(who, message);
@@ -125,7 +153,11 @@ final class Sender {
                 throw new IllegalStateException("mqseal: a message with this id is being forwarded");
             }
             try {
-                next.send(exchange, message);
+                if (ProducerWindow.awaitsCredit(exchange, message) && reachesRule(who, destination)) {
+                    window.send(next, exchange, message, message.getSize());
+                } else {
+                    next.send(exchange, message);
+                }
             } finally {
                 beingForwarded.remove(id);
             }
@@ -186,7 +218,11 @@ final class Sender {
         Message stored = seal(who, message, destination, sources);
         PASSING.set(stored == message ? message.getMessageId() : null);
         try {
-            next.send(exchange, stored);
+            if (stored != message && ProducerWindow.awaitsCredit(exchange, message)) {
+                window.send(next, exchange, stored, message.getSize());
+            } else {
+                next.send(exchange, stored);
+            }
         } catch (Exception failure) {
             if (stored instanceof SealedMessage) {
                 Request request = new Request().content(stored.getContent()).sources(sources)
@@ -231,7 +267,12 @@ final class Sender {
         }
         Request request = Request.whole(message).sources(sources);
         Reply reply = session.perform(Op.PUT, request).orThrow();
-        return reply.status == Status.UNCHANGED ? message : new SealedMessage(message, request, reply, session.epoch);
+        if (reply.status == Status.UNCHANGED) {
+            return message;
+        }
+        SealedMessage sealed = new SealedMessage(message, request, reply, session.epoch);
+        sealed.clears = request.content.length == 0 ? retained : null;
+        return sealed;
     }
 
     private void authorize(Identity who, ActiveMQDestination destination) {
