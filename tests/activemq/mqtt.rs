@@ -8,7 +8,7 @@ use mqseal_tests::activemq::{Broker, scan};
 use mqseal_tests::ibmmq::eventually;
 use mqseal_tests::{Site, tool};
 
-const RULE: &str = "[[protect]]\nname = 'payments'\ntopics = ['payments/#', 'VirtualTopic/payments/#']\n\
+const RULE: &str = "[[protect]]\nname = 'payments'\ntopics = ['payments/#']\n\
                     allow.put = ['user:app']\nallow.get = ['user:reader']\n";
 
 /// A connector's port.

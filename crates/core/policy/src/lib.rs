@@ -15,6 +15,7 @@ mod pattern;
 mod policy;
 mod rule;
 mod text;
+mod virtual_topics;
 mod warnings;
 
 pub use coverage::{Match, Passed, Reach};

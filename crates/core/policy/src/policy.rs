@@ -135,7 +135,11 @@ impl Policy {
 
     /// The rule and pattern that cover a destination. Allocates nothing.
     pub fn find(&self, kind: Kind, name: &str) -> Option<Match<'_>> {
-        self.coverage(kind).find(name).filter(|_| !self.is_quarantine(kind, name))
+        let own = self.coverage(kind).find(name);
+        match kind {
+            Kind::Queue => own.filter(|_| !self.is_quarantine(kind, name)),
+            Kind::Topic => crate::virtual_topics::find(&self.topics, name, own),
+        }
     }
 
     /// As [`Policy::find`] for a queue of IBM MQ's, which may have a [`Rule::dynamic_name`].
@@ -160,10 +164,13 @@ impl Policy {
     /// The rules that a wildcard subscription or consumer can reach. Its cost grows with
     /// the number of patterns, so ask once for each subscription.
     pub fn reach(&self, kind: Kind, filter: &str, wildcards: Wildcards) -> Reach {
-        let filter = Glob::filter(filter, kind, wildcards);
-        let mut reach = self.coverage(kind).reach(&filter);
+        let glob = Glob::filter(filter, kind, wildcards);
+        let mut reach = self.coverage(kind).reach(&glob);
+        if kind == Kind::Topic && wildcards == Wildcards::ActiveMq {
+            return crate::virtual_topics::reach(&self.topics, filter, reach);
+        }
         let mut quarantines = self.quarantines.keys();
-        if kind == Kind::Queue && quarantines.any(|name| filter.matches(name.as_bytes())) {
+        if kind == Kind::Queue && quarantines.any(|name| glob.matches(name.as_bytes())) {
             reach.whole = None;
         }
         reach

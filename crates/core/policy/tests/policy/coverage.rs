@@ -107,3 +107,37 @@ fn a_dynamic_queue_is_known_by_its_rules_mark() {
     let alike = rule("r662053", "queues = ['A']") + &rule("r1197712", "queues = ['B']");
     assert!(with_rules(&alike).unwrap_err().to_string().contains("mark dynamic queues alike"));
 }
+
+#[test]
+fn a_topics_rule_covers_its_virtual_topic() {
+    let rules = [
+        rule("pay", "topics = ['pay/#']\nexcept = ['pay/open', 'VirtualTopic.pay.left']"),
+        rule("named", "topics = ['VirtualTopic.pay.named', 'VirtualTopic.pay.eu.>']"),
+    ];
+    let policy = with_rules(&rules.concat()).unwrap();
+    let with_rest = with_rules(&(rules.concat() + &rule("rest", "topics = ['#']"))).unwrap();
+    for (name, expected) in [
+        ("VirtualTopic.pay.in", "pay"),
+        ("VirtualTopic.pay.named", "named"),
+        ("VirtualTopic.pay.eu.in", "named"),
+        ("VirtualTopic.pay.open", ""),
+        ("VirtualTopic.pay.left", ""),
+        ("VirtualTopic.other", ""),
+        ("VirtualTopic/pay/in", ""),
+    ] {
+        assert_eq!(covering(&policy, Topic, name), expected, "{name}");
+        let or_rest = if expected.is_empty() { "rest" } else { expected };
+        assert_eq!(covering(&with_rest, Topic, name), or_rest, "{name}");
+    }
+    for (filter, reached, whole) in [
+        ("VirtualTopic.pay.us.>", &["pay"][..], true),
+        ("*.pay.us.*", &["pay", "named"], false),
+        ("VirtualTopic.>", &["pay", "named"], false),
+        ("VirtualTopic.other.>", &[], false),
+    ] {
+        let reach = policy.reach(Topic, filter, Wildcards::ActiveMq);
+        let names: Vec<_> = reach.rules.iter().map(|rule| &rule.name).collect();
+        assert_eq!(names, reached, "{filter}");
+        assert_eq!(reach.whole.is_some(), whole, "{filter}");
+    }
+}
