@@ -6,6 +6,7 @@
 
 mod get;
 mod host;
+mod jmx;
 #[allow(unsafe_code, reason = "the JVM calls it with raw pointers")]
 mod jni;
 mod properties;
@@ -35,6 +36,9 @@ fn perform(
         Op::Spool => quarantine::spool(session, request)?,
         Op::NextSpooled => quarantine::next_spooled(session, request, reply),
         Op::Unspool => quarantine::unspool(session, request)?,
+        Op::IsQuarantine => return Ok(quarantine::is_quarantine(session)),
+        Op::JmxMayRead => jmx::may_read(session, request)?,
+        Op::JmxRecord => jmx::record(session, request)?,
         Op::PutFailed => put::failed(session, request),
         Op::Authorize => session.authorize()?,
         Op::Refuse => drop(session.refuse_get(get::withheld(session, request))),

@@ -55,6 +55,11 @@ fn is_added(name: &[u8]) -> bool {
     matches!(name, b"dlqDeliveryFailureCause" | b"originalExpiration" | b"redeliveryDelay")
 }
 
+/// Whether a property is the broker's or the plugin's own, and so is only ever meant as stored.
+pub(crate) fn is_brokers(name: &str) -> bool {
+    routes(name.as_bytes()) || is_added(name.as_bytes()) || RECORD_PROPERTIES.contains(&name)
+}
+
 pub(crate) fn stays_clear(rule: &Rule, name: &[u8]) -> bool {
     routes(name) || rule.clear.iter().any(|clear| clear.as_bytes() == name)
 }

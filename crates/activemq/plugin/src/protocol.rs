@@ -51,6 +51,12 @@ named! {
         AwaitsSealedReplies,
         SealSelector,
         OpenSelector,
+        /// Says whether the destination is some rule's quarantine queue.
+        IsQuarantine,
+        /// Fails unless JMX may read a property of a stored message, or else its body.
+        JmxMayRead,
+        /// Records what an administrator does to a message.
+        JmxRecord,
     }
 }
 
@@ -125,6 +131,9 @@ named! {
         Queue,
         BrokerName,
         Envelope,
+        PropertyName,
+        /// A number of messages, in decimal.
+        Count,
     }
 }
 

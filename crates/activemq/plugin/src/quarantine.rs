@@ -61,6 +61,12 @@ pub(crate) fn unspool(session: &Session, request: &Request<'_>) -> Result<(), Re
     Ok(())
 }
 
+pub(crate) fn is_quarantine(session: &Session) -> Status {
+    let queue = session.destination();
+    let rules = session.snapshot().policy().quarantine_rules(&queue.name);
+    if queue.is_topic || rules.is_empty() { Status::Unchanged } else { Status::Done }
+}
+
 fn prepared(session: &Session, request: &Request<'_>) -> Result<Quarantine, Refusal> {
     let withheld = withheld(session, request);
     let rule = withheld.rule.ok_or_else(|| failed("its rule has left the policy"))?;

@@ -11,6 +11,7 @@
 
 #![forbid(unsafe_code)]
 
+mod administration;
 mod call;
 mod cause;
 mod delivery;
@@ -33,6 +34,7 @@ mod spool;
 mod watch;
 mod withheld;
 
+pub use administration::Administration;
 pub use call::{Call, Caller, Refusal, RefusalKind};
 pub use cause::Cause;
 pub use delivery::{Delivery, Form, Held};
@@ -41,6 +43,7 @@ pub use get::{Arrival, Incoming};
 pub use interceptor::Interceptor;
 pub use key_source::Opening;
 pub use log::Log;
+pub use mqseal_trail::Outcome;
 pub use output::{Appended, Output};
 pub use policy_history::{PolicyHistory, applied_copy, record_losses};
 pub use put::{Failure, Outgoing, Put, Route, Sealer};

@@ -24,6 +24,9 @@ import org.apache.activemq.util.ByteSequence;
 
 /** Copies a message that cannot be delivered to its rule's quarantine queue, or else to the spool. */
 final class Quarantine {
+    /** How the id of each copy starts. */
+    static final String ID_PREFIX = "ID:mqseal-";
+
     private static final int SPOOL_WIRE_VERSION = 12;
     private static final long DRAIN_NANOSECONDS = 2_000_000_000L;
     private static final int REMEMBERED = 10_000;
@@ -31,7 +34,7 @@ final class Quarantine {
     private final Identity broker;
     private final Broker next;
     /** A copy gets a new id, or the queue would take a second visit for a duplicate. */
-    private final ProducerId producer = new ProducerId("ID:mqseal-" + UUID.randomUUID() + ":1:1");
+    private final ProducerId producer = new ProducerId(ID_PREFIX + UUID.randomUUID() + ":1:1");
     private final AtomicLong sequence = new AtomicLong();
     /** Publications that were copied lately, which every subscriber would copy again. */
     private final Set<MessageId> copied = Collections.newSetFromMap(new LinkedHashMap<>() {
@@ -69,7 +72,6 @@ final class Quarantine {
         copy.setTargetConsumerId(null);
         copy.setExpiration(0);
         copy.setPersistent(true);
-        copy.setResponseRequired(false);
         Request report = new Request().withheld(withheld).bytes(Field.ENVELOPE, copy.getContent());
         try {
             send(copy, queue);
@@ -113,6 +115,8 @@ final class Quarantine {
     }
 
     private void send(Message copy, String queue) throws Exception {
+        // Only then does a queue wait for its store.
+        copy.setResponseRequired(true);
         BrokerSupport.resend(context(), copy, new ActiveMQQueue(queue));
     }
 
