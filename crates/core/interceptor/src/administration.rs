@@ -1,10 +1,10 @@
 //! Recording what an administrator does to stored messages with the broker's own tools.
 
 use mqseal_envelope::Header;
-use mqseal_policy::{OnFailure, Verb};
-use mqseal_trail::{Action, Event, Outcome};
+use mqseal_trail::{Event, Outcome};
 
-use crate::{Refusal, RefusalKind, Session};
+use crate::record::action;
+use crate::{Refusal, Session};
 
 /// A removal, a copy or an arrival that opens nothing. The broker decides who may do it.
 pub struct Administration<'a> {
@@ -31,12 +31,7 @@ impl Session {
         let _ = snapshot.ready();
         let rule = self.rule.as_ref().or_else(|| snapshot.open(done.body).ok()?.sealing_rule());
         let header = Header::parse(done.body).ok();
-        let action = match self.verb {
-            Verb::Put => Action::Put,
-            Verb::Get => Action::Get,
-            Verb::Browse => Action::Browse,
-        };
-        let written = snapshot.recorder.trail.record(&Event {
+        snapshot.write(&Event {
             user: done.user,
             origin: done.origin,
             destination: &self.destination.name,
@@ -45,11 +40,7 @@ impl Session {
             key: header.as_ref().map_or(&[], |header| &header.key.0),
             message: header.as_ref().map_or(&[], |header| &header.nonce),
             count: done.count,
-            ..Event::new(action, done.outcome)
-        });
-        match (written, &snapshot.policy().audit.on_failure) {
-            (Err(error), OnFailure::Refuse) => Err(Refusal::new(RefusalKind::Audit, error)),
-            _ => Ok(()),
-        }
+            ..Event::new(action(self.verb), done.outcome)
+        })
     }
 }

@@ -143,7 +143,7 @@ impl Snapshot {
         }
     }
 
-    fn write(&self, event: &Event<'_>) -> Result<(), Refusal> {
+    pub(crate) fn write(&self, event: &Event<'_>) -> Result<(), Refusal> {
         let Recorder { trail, failing } = &*self.recorder;
         let Err(error) = trail.record(event) else {
             if failing.load(Ordering::Relaxed) {
@@ -161,7 +161,7 @@ impl Snapshot {
     }
 }
 
-fn action(verb: Verb) -> Action {
+pub(crate) fn action(verb: Verb) -> Action {
     match verb {
         Verb::Put => Action::Put,
         Verb::Get => Action::Get,
