@@ -66,19 +66,70 @@ fn virtual_destinations_and_rules_that_change_at_run_time_need_no_restart() {
         clients.send(&app, "SEALED.Q", "SECRET direct", "");
         clients.send(&app, "FIRST", "CONTROL", "");
         assert_eq!(clients.receive(&app, "LATER.Q", "", 1), ["CONTROL"]);
+        site.set_rules(
+            &rule("allow.put = ['user:app']").replace("'SEALED.*'", "'SEALED.*', 'LATER.*'"),
+        );
+        settle();
+        clients.send(&app, "FIRST", "SECRET later", "");
+        assert_eq!(clients.receive(&app, "LATER.Q", "", 1), ["SECRET later"]);
 
         clients.send(&app, "RECONFIGURE", "", "from=ADDED,to=SEALED.Q");
         assert_refused(clients.ask(&["send", &stranger, "ADDED", "SECRET refused", "", "1"]));
         clients.send(&app, "ADDED", "SECRET forwarded", "");
         assert_eq!(clients.receive(&app, "SEALED.Q", "", 2), ["SECRET direct", "SECRET forwarded"]);
 
-        // FIRST is no longer defined, and goes on forwarding as it was made to.
-        site.set_rules(&rule("").replace("'SEALED.*'", "'SEALED.*', 'LATER.*'"));
-        settle();
-        clients.send(&app, "FIRST", "SECRET later", "");
-        assert_eq!(clients.receive(&app, "LATER.Q", "", 1), ["SECRET later"]);
+        // The queue was there before the virtual topic that now feeds it.
+        clients.send(&app, "SEALED.A.ORDERS", "SECRET 1", "");
+        clients.send(&app, "RECONFIGURE", "", "from=ORDERS,to=SEALED.*.");
+        clients.send(&app, "topic://ORDERS", "SECRET 2", "");
+        assert_eq!(clients.receive(&app, "SEALED.A.ORDERS", "", 2), ["SECRET 1", "SECRET 2"]);
         assert!(broker.holding("SECRET").is_empty() && !broker.holding("CONTROL").is_empty());
     }
+}
+
+#[test]
+fn wildcard_queues_mirrors_open_producers_and_sweeps_let_no_plaintext_by() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("")));
+    let definitions = "<virtualTopic name='VirtualTopic.>' selectorAware='true'/>
+        <compositeQueue name='INTO'><forwardTo><queue physicalName='SEALED.Q'/></forwardTo></compositeQueue>";
+    let mut broker = broker(&site, definitions, true);
+    broker.settings.attributes = "schedulePeriodForDestinationPurge='300'".into();
+    broker.settings.elements = broker.settings.elements.replace("</destinationInterceptors>", "<mirroredQueue prefix='Mirror.' copyMessage='true'/></destinationInterceptors>")
+        + "<destinationPolicy><policyMap><policyEntries>
+             <policyEntry queue='SWEPT' gcInactiveDestinations='true' inactiveTimeoutBeforeGC='1'/>
+             <policyEntry queue='EXPIRING' expireMessagesPeriod='300'><deadLetterStrategy>
+               <individualDeadLetterStrategy queuePrefix='SEALED.DEAD.'/></deadLetterStrategy></policyEntry>
+           </policyEntries></policyMap></destinationPolicy>";
+    broker.start();
+    let [app, stranger] = ["app", "stranger"].map(|user| broker.as_user(user));
+    clients.run(&["open", "wild", &stranger, "Consumer.B.>", "n = 1", ""]);
+    clients.run(&["open", "mirror", &stranger, "topic://Mirror.SEALED.Q", "", "kept"]);
+    clients.run(&["close", "mirror"]);
+    clients.run(&["send", &app, "topic://VirtualTopic.SEALED", "SECRET", "n=#", "2"]);
+    clients.send(&app, "INTO", "SECRET", "");
+    clients.send(&app, "topic://VirtualTopic.PLAIN", "CONTROL", "n=1");
+    assert_eq!(clients.next("wild", 1), ["CONTROL"]);
+    clients.run(&["close", "wild"]);
+    assert_eq!(
+        clients.receive(&app, "Consumer.B.>", "n >= 0", 2),
+        ["SECRET"; 2],
+        "the stranger's selector chose"
+    );
+
+    let later = "topic://VirtualTopic.LATER";
+    clients.run(&["open", "later", &app, later, "", "later"]);
+    clients.run(&["Requests.produce", &app, later, "CONTROL"]);
+    assert_eq!(clients.next("later", 1), ["CONTROL"]);
+    site.set_rules(&rule("").replace("'SEALED/#'", "'SEALED/#', 'VirtualTopic.LATER'"));
+    settle();
+    clients.run(&["Requests.produce", &app, later, "SECRET"]);
+    assert_eq!(clients.next("later", 1), ["SECRET"]);
+    assert!(broker.holding("SECRET").is_empty() && !broker.holding("CONTROL").is_empty());
+
+    clients.receive(&app, "SWEPT", "", 0);
+    eventually(|| broker.log().contains("SWEPT Inactive for longer"));
+    clients.run(&["Requests.expire", &app, "EXPIRING", "dead"]);
+    assert_eq!(clients.receive(&app, "SEALED.DEAD.EXPIRING", "", 1), ["dead"]);
 }
 
 #[test]

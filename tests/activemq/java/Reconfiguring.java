@@ -7,9 +7,11 @@ import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.broker.ProducerBrokerExchange;
 import org.apache.activemq.broker.region.Destination;
 import org.apache.activemq.broker.region.DestinationInterceptor;
+import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.broker.region.virtual.CompositeQueue;
 import org.apache.activemq.broker.region.virtual.VirtualDestination;
 import org.apache.activemq.broker.region.virtual.VirtualDestinationInterceptor;
+import org.apache.activemq.broker.region.virtual.VirtualTopic;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.Message;
@@ -18,7 +20,8 @@ import org.apache.activemq.command.Message;
  * Stands in for runtimeConfigurationPlugin, which Debian does not package. Like it, it replaces the
  * virtual destinations when the broker next makes a destination.
  *
- * <p>A message to RECONFIGURE with the properties {@code from} and {@code to} asks for one composite queue.
+ * <p>A message to RECONFIGURE with the properties {@code from} and {@code to} asks for one composite queue
+ * or, if {@code to} ends in a dot, for a virtual topic with that prefix.
  */
 public final class Reconfiguring implements BrokerPlugin {
     /** Makes the bean. */
@@ -26,7 +29,7 @@ public final class Reconfiguring implements BrokerPlugin {
 
     @Override
     public Broker installPlugin(Broker broker) {
-        AtomicReference<CompositeQueue> pending = new AtomicReference<>();
+        AtomicReference<VirtualDestination> pending = new AtomicReference<>();
         return new BrokerFilter(broker) {
             @Override
             public void send(ProducerBrokerExchange exchange, Message message) throws Exception {
@@ -35,17 +38,21 @@ public final class Reconfiguring implements BrokerPlugin {
                     CompositeQueue queue = new CompositeQueue();
                     queue.setName(message.getProperty("from").toString());
                     queue.setForwardTo(List.of(new ActiveMQQueue(message.getProperty("to").toString())));
-                    pending.set(queue);
+                    VirtualTopic topic = new VirtualTopic();
+                    topic.setName(queue.getName());
+                    topic.setPrefix(message.getProperty("to").toString());
+                    pending.set(topic.getPrefix().endsWith(".") ? topic : queue);
                 }
             }
 
             @Override
             public Destination addDestination(ConnectionContext context, ActiveMQDestination name, boolean temporary)
                     throws Exception {
-                CompositeQueue queue = name.isQueue() ? pending.getAndSet(null) : null;
+                VirtualDestination asked = pending.getAndSet(null);
                 for (DestinationInterceptor interceptor : getBrokerService().getDestinationInterceptors()) {
-                    if (queue != null && interceptor instanceof VirtualDestinationInterceptor) {
-                        ((VirtualDestinationInterceptor) interceptor).setVirtualDestinations(new VirtualDestination[] {queue});
+                    if (asked != null && interceptor instanceof VirtualDestinationInterceptor) {
+                        ((VirtualDestinationInterceptor) interceptor).setVirtualDestinations(new VirtualDestination[] {asked});
+                        ((RegionBroker) getAdaptor(RegionBroker.class)).reapplyInterceptor();
                     }
                 }
                 return super.addDestination(context, name, temporary);

@@ -1,17 +1,24 @@
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
+import javax.jms.MessageProducer;
 import javax.jms.TemporaryQueue;
 import javax.jms.TextMessage;
+import org.apache.activemq.command.ActiveMQTextMessage;
 
-/** Many clients at once, each with a new temporary queue for each request. */
+/** Clients that last: many requesters at once, and producers that stay open. */
 final class Requests {
+    private static final Map<String, MessageProducer> PRODUCERS = new HashMap<>();
+
     private Requests() {}
 
     /** Returns the replies, which are the requests' own texts. A request is sent again if its reply is late. */
@@ -30,6 +37,23 @@ final class Requests {
             return replies;
         } finally {
             pool.shutdown();
+        }
+    }
+
+    /** Makes a producer with a fixed destination, or sends through the one that was made. */
+    static void produce(String who, String to, String body) throws JMSException {
+        if (!PRODUCERS.containsKey(to)) {
+            Link link = new Link(who);
+            PRODUCERS.put(to, link.session.createProducer(Link.named(to)));
+        }
+        TextMessage message = new ActiveMQTextMessage();
+        message.setText(body);
+        PRODUCERS.get(to).send(message);
+    }
+
+    static void expire(String who, String to, String body) throws JMSException {
+        try (Link link = new Link(who)) {
+            link.send(to, link.text(body, ""), DeliveryMode.PERSISTENT, 4, Link.GLANCE);
         }
     }
 

@@ -28,7 +28,8 @@ import org.apache.activemq.filter.DestinationMap;
  *
  * <p>That takes a wrapper around the destination, which some of the broker's code treats differently.
  * So only one that takes part in forwarding, and that a rule can reach, gets one: when it is made, or
- * when the policy or the virtual destinations change.
+ * when the policy or the virtual destinations change. A mirror always gets one, since its queue keeps
+ * hold of it as it was made.
  */
 final class Arrivals extends CompositeDestinationInterceptor {
     private final Private next = new Private(DestinationFilter.class, "next");
@@ -74,9 +75,8 @@ final class Arrivals extends CompositeDestinationInterceptor {
             try {
                 region.getDestinationMap().replaceAll((name, before) -> {
                     Destination after = protect(before);
-                    if (after != before) {
-                        ((DestinationMap) index.get(region)).remove(name, before);
-                        ((DestinationMap) index.get(region)).put(name, after);
+                    if (isWrapped(after)) {
+                        reindex((DestinationMap) index.get(region), name, after);
                     }
                     return after;
                 });
@@ -85,6 +85,16 @@ final class Arrivals extends CompositeDestinationInterceptor {
             }
         }
         settled = version;
+    }
+
+    /** Virtual topics find their queues in the index, which the broker does not keep in step. */
+    private static void reindex(DestinationMap index, ActiveMQDestination name, Destination wrapped) {
+        for (Object entry : index.get(name).toArray()) {
+            if (((Destination) entry).getActiveMQDestination().equals(name) && !isWrapped((Destination) entry)) {
+                index.put(name, wrapped);
+                index.remove(name, entry);
+            }
+        }
     }
 
     @Override
@@ -108,7 +118,8 @@ final class Arrivals extends CompositeDestinationInterceptor {
 
     private boolean isCovered(ActiveMQDestination name) {
         Request request = new Request().flag(Protocol.Field.IS_WILDCARD, name.isPattern());
-        return broker.session(Session.Verb.PUT, name).perform(Op.REACHES_A_RULE, request).orThrow().status == Status.DONE;
+        return forwarding.mayMirror(name)
+                || broker.session(Session.Verb.PUT, name).perform(Op.REACHES_A_RULE, request).orThrow().status == Status.DONE;
     }
 
     /** Puts the wrapper inside the broker's own, which must see the plaintext to forward it. */

@@ -30,14 +30,14 @@ import org.apache.activemq.filter.NonCachedMessageEvaluationContext;
 /**
  * Where virtual and composite destinations forward to, which they do below every plugin.
  *
- * <p>A destination goes on forwarding as it did when it was made. So a definition that is changed
+ * <p>A destination may go on forwarding as it did when it was made. So a definition that is changed
  * or removed while the broker runs is remembered beside the new ones.
  */
 final class Forwarding {
     private final RegionBroker regions;
     private final CompositeDestinationInterceptor interceptors;
     private final List<Route> routes = new CopyOnWriteArrayList<>();
-    private final List<String> mirrors = new CopyOnWriteArrayList<>();
+    private final List<MirroredQueue> mirrors = new CopyOnWriteArrayList<>();
     /** The arrays of definitions that have been read. The broker replaces one to change it. */
     private final Set<VirtualDestination[]> seen = ConcurrentHashMap.newKeySet();
     /** Whether one virtual destination forwards to another. */
@@ -94,7 +94,9 @@ final class Forwarding {
         }
 
         boolean leadsTo(ActiveMQDestination destination) {
-            return to.stream().anyMatch(target -> pattern(target).matches(destination));
+            // A wildcard consumer makes a queue of that very name, which a virtual topic feeds too.
+            return definition instanceof VirtualTopic && destination.isQueue() && destination.isPattern()
+                    || to.stream().anyMatch(target -> pattern(target).matches(destination));
         }
 
         boolean feeds(Route other) {
@@ -123,7 +125,7 @@ final class Forwarding {
         interceptors = (CompositeDestinationInterceptor) regions.getDestinationInterceptor();
         for (DestinationInterceptor interceptor : interceptors.getInterceptors()) {
             if (interceptor instanceof MirroredQueue) {
-                mirrors.add(((MirroredQueue) interceptor).getPrefix());
+                mirrors.add((MirroredQueue) interceptor);
             }
         }
         version();
@@ -167,7 +169,25 @@ final class Forwarding {
     boolean takesPart(ActiveMQDestination name) {
         return forwardsFrom(name)
                 || routes.stream().anyMatch(route -> route.leadsTo(name))
-                || mirrors.stream().anyMatch(name.getPhysicalName()::startsWith);
+                || mirrored(name) != null;
+    }
+
+    /** The queue that a topic mirrors, or null. */
+    ActiveMQDestination mirrored(ActiveMQDestination topic) {
+        for (MirroredQueue mirror : mirrors) {
+            String name = topic == null || !topic.isTopic() ? "" : topic.getPhysicalName();
+            int start = mirror.getPrefix().length();
+            int end = name.length() - mirror.getPostfix().length();
+            if (start < end && name.startsWith(mirror.getPrefix()) && name.endsWith(mirror.getPostfix())) {
+                return new ActiveMQQueue(name.substring(start, end));
+            }
+        }
+        return null;
+    }
+
+    /** Whether a name is a mirror, or a wildcard that may match one. */
+    boolean mayMirror(ActiveMQDestination name) {
+        return mirrored(name) != null || name.isTopic() && name.isPattern() && !mirrors.isEmpty();
     }
 
     /** A destination, and all that forward to it by any way. Some may be wildcards. */

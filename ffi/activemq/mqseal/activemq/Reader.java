@@ -1,6 +1,7 @@
 package mqseal.activemq;
 
 import java.io.IOException;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import mqseal.activemq.Protocol.Field;
 import mqseal.activemq.Protocol.Op;
@@ -82,9 +83,15 @@ final class Reader {
     private boolean isOffered(MessageEvaluationContext stored, Message message, ActiveMQDestination destination)
             throws IOException {
         Session session = session(destination);
-        if (guarded && sender.isBeingForwarded(message)) {
+        List<ActiveMQDestination> passing = sender.passing(message);
+        if (passing != null) {
+            passing.add(destination);
+            passing.removeIf(place -> session(place).rule == null);
+        }
+        if (passing != null && !passing.isEmpty()) {
             // A selector-aware virtual topic is asking. A selector that may not see the plaintext takes it all.
-            return !opensAll || selector.matchesOpened(message, destination);
+            boolean maySee = passing.stream().map(this::session).allMatch(it -> it.permitted && !it.mover && !it.bounded);
+            return !maySee || selector.matchesOpened(message, destination);
         } else if (isOtherTraffic(session, message)) {
             return selector.matchesStored(stored);
         }

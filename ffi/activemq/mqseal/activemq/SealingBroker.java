@@ -158,6 +158,11 @@ final class SealingBroker extends BrokerFilter {
     @Override
     public void removeDestination(ConnectionContext context, ActiveMQDestination destination, long timeout)
             throws Exception {
+        if (context.getBroker() instanceof RegionBroker) {
+            // Sweeping inactive destinations points the broker's shared context below every plugin, and
+            // leaves it so. Dead letters and JMX moves would then pass unsealed.
+            context.setBroker(getBrokerService().getBroker());
+        }
         super.removeDestination(context, destination, timeout);
         removed(destination);
     }

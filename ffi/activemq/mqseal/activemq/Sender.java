@@ -63,9 +63,15 @@ final class Sender {
         arrivals = new Arrivals(core, regions, forwarding, this);
     }
 
-    /** Whether this is plaintext on its way through a virtual destination. */
-    boolean isBeingForwarded(Message message) {
-        return message.getRegionDestination() == null && beingForwarded.containsKey(message.getMessageId());
+    /** If this is plaintext on its way through a virtual destination: the places that it passes. Or else null. */
+    List<ActiveMQDestination> passing(Message message) {
+        Origin origin = message.getRegionDestination() == null ? beingForwarded.get(message.getMessageId()) : null;
+        if (origin == null || message instanceof SealedMessage) {
+            return null;
+        }
+        List<ActiveMQDestination> all = new ArrayList<>(origin.through);
+        all.add(origin.destination);
+        return all;
     }
 
     void forget(ConnectionContext context) {
@@ -100,8 +106,9 @@ final class Sender {
 
     private void sendToEach(Identity who, ProducerBrokerExchange exchange, Message message) throws Exception {
         ActiveMQDestination list = message.getDestination();
+        List<ActiveMQDestination> sources = who.isBroker() ? original(message) : List.of();
         if (!list.isComposite()) {
-            sendOne(who, exchange, message);
+            sendOne(who, exchange, message, sources);
             return;
         }
         ActiveMQDestination[] all = list.getCompositeDestinations();
@@ -114,18 +121,22 @@ final class Sender {
             one.setMemoryUsage(null);
             one.setOriginalDestination(list);
             one.setDestination(all[i]);
-            sendOne(who, exchange, one);
+            sendOne(who, exchange, one, sources);
         }
     }
 
-    private void sendOne(Identity who, ProducerBrokerExchange exchange, Message message) throws Exception {
+    /** {@code sources} is where the broker is moving it from. */
+    private void sendOne(Identity who, ProducerBrokerExchange exchange, Message message, List<ActiveMQDestination> sources)
+            throws Exception {
         ActiveMQDestination destination = message.getDestination();
         boolean resent = isResent(who, message);
         forwarding.version();
         if (!resent) {
             vet(who, message);
-            if (!destination.isTemporary() && !regions.getDestinationMap(destination).containsKey(destination)) {
-                // The broker applies a change to its virtual destinations when it next makes a destination.
+            boolean isLookedUp = exchange.isMutable() || exchange.getRegion() == null
+                    || !regions.getDestinationMap(destination).containsKey(destination);
+            if (isLookedUp && !destination.isTemporary() && !isForScheduler(destination) && !isScheduled(message)) {
+                // The broker would do this further down, and apply any change to its virtual destinations then.
                 authorize(who, destination);
                 ConnectionContext context = exchange.getConnectionContext();
                 context.getBroker().addDestination(context, destination, false);
@@ -133,14 +144,16 @@ final class Sender {
         }
         if (resent && Messages.looksSealed(message)) {
             next.send(exchange, message);
-        } else if (!forwarding.forwardsFrom(destination)) {
-            store(who, exchange, message, who.isBroker() ? original(message) : List.of());
+        } else if (!forwarding.forwardsFrom(destination) || hasRule(who, sources)) {
+            store(who, exchange, message, sources);
         } else if (isScheduled(message)) {
             checkSchedule(who, destination);
             store(who, exchange, message, List.of());
         } else {
             authorize(who, destination);
             arrivals.settle();
+            // A producer keeps hold of its destination, which may have been wrapped since.
+            exchange.setRegionDestination(null);
             Origin origin = new Origin(who, destination);
             for (ActiveMQDestination hop : forwarding.hops(message)) {
                 authorize(who, hop);
@@ -171,8 +184,7 @@ final class Sender {
             refuseIfCovered(who, destination, "consumers of a covered destination would get what is sent to this "
                     + "wildcard: send it to each destination");
         }
-        String name = destination.getPhysicalName();
-        if (message.getReplyTo() != null && name.regionMatches(true, 0, SCHEDULER, 0, SCHEDULER.length())) {
+        if (message.getReplyTo() != null && isForScheduler(destination)) {
             for (ActiveMQDestination one : Forwarding.parts(message.getReplyTo())) {
                 refuseIfCovered(who, one, "the scheduler would put its jobs on a covered destination: "
                         + "have it reply to a temporary one");
@@ -240,6 +252,11 @@ final class Sender {
             List<ActiveMQDestination> sources = new ArrayList<>(origin.through);
             sources.removeIf(hop -> !forwarding.targets(hop).contains(destination));
             sources.add(origin.destination);
+            for (ActiveMQDestination topic : new ActiveMQDestination[] {message.getDestination(), message.getOriginalDestination()}) {
+                if (forwarding.mirrored(topic) != null) {
+                    sources.addAll(0, List.of(topic, forwarding.mirrored(topic)));
+                }
+            }
             return seal(origin.who, message, destination, sources);
         }
         boolean done = Messages.looksSealed(message)
@@ -257,12 +274,8 @@ final class Sender {
     private Message seal(Identity who, Message message, ActiveMQDestination destination, List<ActiveMQDestination> sources)
             throws IOException {
         Session session = who.session(Session.Verb.PUT, destination);
-        boolean hasRule = session.rule != null
-                || destination.isTemporary() && session.perform(Op.AWAITS_SEALED_REPLIES).orThrow().status == Status.DONE;
-        for (ActiveMQDestination source : sources) {
-            hasRule |= who.session(Session.Verb.PUT, source).rule != null;
-        }
-        if (!hasRule) {
+        boolean isReply = destination.isTemporary() && session.perform(Op.AWAITS_SEALED_REPLIES).orThrow().status == Status.DONE;
+        if (session.rule == null && !isReply && !hasRule(who, sources)) {
             return message;
         }
         Request request = Request.whole(message).sources(sources);
@@ -273,6 +286,15 @@ final class Sender {
         SealedMessage sealed = new SealedMessage(message, request, reply, session.epoch);
         sealed.clears = request.content.length == 0 ? retained : null;
         return sealed;
+    }
+
+    private static boolean hasRule(Identity who, List<ActiveMQDestination> destinations) {
+        for (ActiveMQDestination destination : destinations) {
+            if (who.session(Session.Verb.PUT, destination).rule != null) {
+                return true;
+            }
+        }
+        return false;
     }
 
     private void authorize(Identity who, ActiveMQDestination destination) {
@@ -296,6 +318,10 @@ final class Sender {
             own.refuse(why);
             throw new IllegalStateException("mqseal: " + why);
         }
+    }
+
+    private static boolean isForScheduler(ActiveMQDestination destination) {
+        return destination.getPhysicalName().regionMatches(true, 0, SCHEDULER, 0, SCHEDULER.length());
     }
 
     private static boolean isScheduled(Message message) throws IOException {
