@@ -89,7 +89,9 @@ fn virtual_destinations_and_rules_that_change_at_run_time_need_no_restart() {
 
 #[test]
 fn wildcard_queues_mirrors_open_producers_and_sweeps_let_no_plaintext_by() {
-    let (mut clients, site) = (clients!(), Site::new(&rule("")));
+    let rules =
+        |more| rule("").replace("'SEALED/#'", &format!("'SEALED/#', 'Mirror.SEALED'{more}"));
+    let (mut clients, site) = (clients!(), Site::new(&rules("")));
     let definitions = "<virtualTopic name='VirtualTopic.>' selectorAware='true'/>
         <compositeQueue name='INTO'><forwardTo><queue physicalName='SEALED.Q'/></forwardTo></compositeQueue>";
     let mut broker = broker(&site, definitions, true);
@@ -116,11 +118,19 @@ fn wildcard_queues_mirrors_open_producers_and_sweeps_let_no_plaintext_by() {
         "the stranger's selector chose"
     );
 
+    // A mirror's subscribers read under its queue's rule, or else under its own.
+    for (queue, text) in [("SEALED.M", "SECRET"), ("SEALED", "mirrored")] {
+        clients.run(&["open", "mirror", &app, &format!("topic://Mirror.{queue}"), "n = 1", "own"]);
+        clients.send(&app, queue, text, "n=1");
+        assert_eq!(clients.next("mirror", 1), [text]);
+        clients.run(&["close", "mirror"]);
+    }
+
     let later = "topic://VirtualTopic.LATER";
     clients.run(&["open", "later", &app, later, "", "later"]);
     clients.run(&["Requests.produce", &app, later, "CONTROL"]);
     assert_eq!(clients.next("later", 1), ["CONTROL"]);
-    site.set_rules(&rule("").replace("'SEALED/#'", "'SEALED/#', 'VirtualTopic.LATER'"));
+    site.set_rules(&rules(", 'VirtualTopic.LATER'"));
     settle();
     clients.run(&["Requests.produce", &app, later, "SECRET"]);
     assert_eq!(clients.next("later", 1), ["SECRET"]);
@@ -130,6 +140,40 @@ fn wildcard_queues_mirrors_open_producers_and_sweeps_let_no_plaintext_by() {
     eventually(|| broker.log().contains("SWEPT Inactive for longer"));
     clients.run(&["Requests.expire", &app, "EXPIRING", "dead"]);
     assert_eq!(clients.receive(&app, "SEALED.DEAD.EXPIRING", "", 1), ["dead"]);
+}
+
+#[test]
+fn an_envelope_that_is_moved_through_filters_goes_where_its_plaintext_would() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("")));
+    let composite = |name| {
+        format!(
+            "<compositeQueue name='{name}'><forwardTo><filteredDestination selector='n > 1' queue='{name}.BIG'/>
+             <filteredDestination selector='n IS NULL OR n &lt; 2' queue='{name}.SMALL'/></forwardTo></compositeQueue>"
+        )
+    };
+    let mut broker = broker(
+        &site,
+        &["SEALED.R", "SEALED.DEAD.SEALED.OLD", "OPEN"].map(composite).concat(),
+        false,
+    );
+    broker.settings.elements += "<destinationPolicy><policyMap><policyEntries>
+        <policyEntry queue='SEALED.OLD' expireMessagesPeriod='300'><deadLetterStrategy>
+        <individualDeadLetterStrategy queuePrefix='SEALED.DEAD.'/></deadLetterStrategy></policyEntry>
+        </policyEntries></policyMap></destinationPolicy>";
+    broker.start();
+    let [app, mover, stranger] = ["app", "mover", "stranger"].map(|user| broker.as_user(user));
+    clients.run(&["send", &app, "SEALED.HOLD", "SECRET-#", "n=#", "4"]);
+    let envelope = clients.run(&["browse", &mover, "SEALED.HOLD", ""]).remove(3);
+    clients.run(&["move", &mover, "SEALED.HOLD", "SEALED.R", "4"]);
+    assert_eq!(clients.receive(&app, "SEALED.R.BIG", "", 2), ["SECRET-2", "SECRET-3"]);
+    assert_eq!(clients.receive(&app, "SEALED.R.SMALL", "", 2), ["SECRET-0", "SECRET-1"]);
+
+    clients.run(&["Requests.expire", &app, "SEALED.OLD", "SECRET dead"]);
+    assert_eq!(clients.receive(&app, "SEALED.DEAD.SEALED.OLD.BIG", "", 1), ["SECRET dead"]);
+
+    // Whoever has come by an envelope learns nothing from where it goes.
+    clients.run(&["sendBytes", &stranger, "OPEN", &envelope, "1"]);
+    assert_eq!(clients.receive(&mover, "OPEN.SMALL", "", 1), [envelope]);
 }
 
 #[test]

@@ -53,7 +53,7 @@ final class Requests {
 
     static void expire(String who, String to, String body) throws JMSException {
         try (Link link = new Link(who)) {
-            link.send(to, link.text(body, ""), DeliveryMode.PERSISTENT, 4, Link.GLANCE);
+            link.send(to, link.text(body, "n=2"), DeliveryMode.PERSISTENT, 4, Link.GLANCE);
         }
     }
 

@@ -34,6 +34,8 @@ import org.apache.activemq.filter.NonCachedMessageEvaluationContext;
  * or removed while the broker runs is remembered beside the new ones.
  */
 final class Forwarding {
+    final RouteFilters filters;
+
     private final RegionBroker regions;
     private final CompositeDestinationInterceptor interceptors;
     private final List<Route> routes = new CopyOnWriteArrayList<>();
@@ -120,7 +122,8 @@ final class Forwarding {
         }
     }
 
-    Forwarding(RegionBroker regions) {
+    Forwarding(Core core, RegionBroker regions) {
+        filters = new RouteFilters(core);
         this.regions = regions;
         interceptors = (CompositeDestinationInterceptor) regions.getDestinationInterceptor();
         for (DestinationInterceptor interceptor : interceptors.getInterceptors()) {
@@ -147,6 +150,7 @@ final class Forwarding {
     private synchronized void add(VirtualDestination[] definitions) {
         for (VirtualDestination definition : definitions) {
             Route added = new Route(definition);
+            added.filtered.forEach(filters::install);
             if (routes.stream().noneMatch(added::isSame)) {
                 chained |= added.feeds(added) || routes.stream().anyMatch(other -> other.feeds(added) || added.feeds(other));
                 routes.add(added);

@@ -28,7 +28,8 @@ final class MqttPublishers {
     /** Closes the connection with the publish unanswered. */
     void disconnect(ConnectionContext context, Exception failure) {
         // Only the plugin's own words are known to quote nothing.
-        String cause = isOwn(failure) ? failure.getMessage() : "mqseal: the broker threw " + failure.getClass().getName();
+        String cause = isOwn(failure) ? failure.getMessage()
+                : "mqseal: closing the connection, as the broker refused a publish with " + failure.getClass().getName();
         context.setDontSendReponse(true);
         context.getConnection().serviceException(new IOException(cause));
     }

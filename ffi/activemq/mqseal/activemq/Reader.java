@@ -72,7 +72,7 @@ final class Reader {
             // There a damaged envelope is delivered as stored, which only its body may show.
             return request.flag(Field.IS_DEAD_LETTER, !destination.isTemporary()).flag(Field.NEEDS_BODY, true);
         }
-        return request.destination(Field.SOURCE, source);
+        return request.destination(Field.SOURCE, source == null ? sender.mirrored(destination) : source);
     }
 
     /** Opens as much of a message as the selector reads, and records nothing. */

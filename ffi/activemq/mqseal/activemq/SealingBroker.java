@@ -48,7 +48,7 @@ final class SealingBroker extends BrokerFilter {
         this.core = core;
         broker = Identity.ofBroker(core);
         RegionBroker regions = (RegionBroker) next.getAdaptor(RegionBroker.class);
-        Forwarding forwarding = new Forwarding(regions);
+        Forwarding forwarding = new Forwarding(core, regions);
         sender = new Sender(core, next, regions, forwarding);
         sender.arrivals.install();
         durables = new Durables(core, next, uninstall);

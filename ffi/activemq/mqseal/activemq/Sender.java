@@ -26,7 +26,7 @@ import org.apache.activemq.command.MessageId;
  */
 final class Sender {
     /** The last message that this thread recorded and let pass unsealed. */
-    private static final ThreadLocal<MessageId> PASSING = new ThreadLocal<>();
+    private static final ThreadLocal<Passing> PASSING = new ThreadLocal<>();
 
     private static final String SCHEDULER = ScheduledMessage.AMQ_SCHEDULER_MANAGEMENT_DESTINATION;
 
@@ -41,6 +41,16 @@ final class Sender {
     private final RetainedMessages retained = new RetainedMessages();
     private final Map<ConnectionContext, Identity> clients = new ConcurrentHashMap<>();
     private final Map<MessageId, Origin> beingForwarded = new ConcurrentHashMap<>();
+
+    private static final class Passing {
+        final MessageId id;
+        final ActiveMQDestination destination;
+
+        Passing(Message message) {
+            id = message.getMessageId();
+            destination = message.getDestination();
+        }
+    }
 
     /** Who sent a message that is being forwarded, where to, and the covered places that it passes. */
     private static final class Origin {
@@ -74,6 +84,11 @@ final class Sender {
         return all;
     }
 
+    /** The queue that a topic mirrors, or null. */
+    ActiveMQDestination mirrored(ActiveMQDestination topic) {
+        return forwarding.mirrored(topic);
+    }
+
     void forget(ConnectionContext context) {
         clients.remove(context);
     }
@@ -83,6 +98,9 @@ final class Sender {
         Identity who = identity(context);
         ActiveMQDestination named = message.getDestination();
         boolean resent = isResent(who, message);
+        MessageId id = message.getMessageId();
+        boolean moves = Messages.looksSealed(message) && id != null
+                && (resent || who.session(Session.Verb.PUT, named).moverSomewhere) && forwarding.filters.moving.add(id);
         try {
             sendToEach(who, exchange, message);
         } catch (Exception failure) {
@@ -90,6 +108,10 @@ final class Sender {
                 mqtt.disconnect(context, failure);
             }
             throw failure;
+        } finally {
+            if (moves) {
+                forwarding.filters.moving.remove(id);
+            }
         }
     }
 
@@ -228,7 +250,7 @@ final class Sender {
             throws Exception {
         ActiveMQDestination destination = message.getDestination();
         Message stored = seal(who, message, destination, sources);
-        PASSING.set(stored == message ? message.getMessageId() : null);
+        PASSING.set(stored == message ? new Passing(message) : null);
         try {
             if (stored != message && ProducerWindow.awaitsCredit(exchange, message)) {
                 window.send(next, exchange, stored, message.getSize());
@@ -259,8 +281,10 @@ final class Sender {
             }
             return seal(origin.who, message, destination, sources);
         }
+        // A mirrored queue gives the very same message another destination.
+        Passing passing = PASSING.get();
         boolean done = Messages.looksSealed(message)
-                || destination.equals(message.getDestination()) && message.getMessageId() == PASSING.get();
+                || passing != null && message.getMessageId() == passing.id && destination.equals(passing.destination);
         return done ? message : seal(broker, message, destination, original(message));
     }
 
