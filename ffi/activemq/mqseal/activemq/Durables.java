@@ -17,12 +17,15 @@ import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.command.ConsumerInfo;
 import org.apache.activemq.command.Message;
+import org.apache.activemq.command.MessageId;
 import org.apache.activemq.command.RemoveSubscriptionInfo;
 import org.apache.activemq.command.SubscriptionInfo;
 import org.apache.activemq.filter.BooleanExpression;
 import org.apache.activemq.filter.LogicExpression;
 import org.apache.activemq.filter.MessageEvaluationContext;
+import org.apache.activemq.filter.NonCachedMessageEvaluationContext;
 import org.apache.activemq.selector.SelectorParser;
+import org.apache.activemq.store.MessageRecoveryListener;
 import org.apache.activemq.store.PersistenceAdapter;
 import org.apache.activemq.store.TopicMessageStore;
 import org.apache.activemq.util.SubscriptionKey;
@@ -126,23 +129,71 @@ final class Durables {
         }
     }
 
-    private void restore(PersistenceAdapter adapter, TopicMessageStore store) throws IOException {
+    private void restore(PersistenceAdapter adapter, TopicMessageStore store) throws Exception {
+        boolean isKahaDb = adapter.getClass().getSimpleName().contains("KahaDB");
         for (SubscriptionInfo info : store.getAllSubscriptions()) {
             if (!isSealed(info.getSelector())) {
                 continue;
             }
             // A store starts a subscription that is added again after the last message.
-            if (store.getMessageCount(info.getClientId(), info.getSubscriptionName()) > 0) {
+            if (hasBacklog(store, info, isKahaDb)) {
                 throw new IllegalStateException("mqseal: the durable subscription "
                         + info.getSubscriptionName() + " of " + info.getClientId()
                         + " has a backlog: start without uninstall, and let it be read");
             }
             info.setSelector(own(open(info.getSelector())));
             // KahaDB replaces one in a single step, which no crash can split.
-            if (!adapter.getClass().getSimpleName().contains("KahaDB")) {
+            if (!isKahaDb) {
                 store.deleteSubscription(info.getClientId(), info.getSubscriptionName());
             }
             store.addSubscription(info, false);
+        }
+    }
+
+    /** A JDBC store counts all that follows the last acknowledgement, even what the selector passed over. */
+    private boolean hasBacklog(TopicMessageStore store, SubscriptionInfo info, boolean countsExactly) throws Exception {
+        int count = store.getMessageCount(info.getClientId(), info.getSubscriptionName());
+        if (count == 0 || countsExactly) {
+            return count > 0;
+        }
+        Search search = new Search(new DurableFilter(SelectorParser.parse(info.getSelector()), info.getSelector()));
+        store.recoverSubscription(info.getClientId(), info.getSubscriptionName(), search);
+        return search.found || !search.looked;
+    }
+
+    /** Looks for a stored message that a filter keeps. */
+    private static final class Search implements MessageRecoveryListener {
+        private final SelectorFilter filter;
+        boolean looked;
+        boolean found;
+
+        Search(SelectorFilter filter) {
+            this.filter = filter;
+        }
+
+        @Override
+        public boolean recoverMessage(Message message) {
+            MessageEvaluationContext context = new NonCachedMessageEvaluationContext();
+            context.setMessageReference(message);
+            looked = true;
+            found = found || filter.matches(context);
+            return !found;
+        }
+
+        @Override
+        public boolean recoverMessageReference(MessageId unread) {
+            found = true;
+            return false;
+        }
+
+        @Override
+        public boolean hasSpace() {
+            return !found;
+        }
+
+        @Override
+        public boolean isDuplicate(MessageId id) {
+            return false;
         }
     }
 
