@@ -258,11 +258,13 @@ fn the_rest_are_warned_of_once_and_only_where_a_rule_reaches() {
     let more = "[[protect]]\nname = 'more'\ntopics = ['PLAIN/uniquePropertyMessageEvictionStrategy/#']\nallow.get = ['user:app']\n";
     site.set_rules(&(rule("") + more));
     eventually(|| warnings(&broker).len() > at_start.len());
+    settle();
+    let later = warnings(&broker).split_off(at_start.len());
+    assert!(later.len() == 1 && later[0].contains("topic://PLAIN.uniqueProperty"), "{later:#?}");
+
     try_remedies(&mut clients, &site, &broker, &trials);
     broker.stop();
     assert!(!files_holding(&cache, "SECRET-SEALED").is_empty());
-    let later = warnings(&broker).split_off(at_start.len());
-    assert!(later.len() == 1 && later[0].contains("topic://PLAIN.uniqueProperty"), "{later:#?}");
 
     site.set_rules("");
     let before = warnings(&broker);
