@@ -158,7 +158,8 @@ fn most_features_behave_the_same_and_are_not_warned_of() {
     broker.stop();
     for marker in ["SECRET", "RENAMED"] {
         assert!(!broker.holding(&format!("{marker}-PLAIN")).is_empty());
-        assert_eq!(broker.holding(&format!("{marker}-SEALED")), [Path::new(""); 0]);
+        let leaks = broker.holding(&format!("{marker}-SEALED"));
+        assert!(leaks.is_empty(), "{leaks:?}");
     }
     assert_eq!(warnings(&broker), [""; 0]);
 }
