@@ -158,7 +158,7 @@ pub(super) const TRIED: &[Feature] = &[
     same("abortSlowConsumerStrategy", "topic aborted", "aborted")
         .under("slowConsumerStrategy", "checkPeriod='100' maxSlowDuration='100'"),
     same("abortSlowAckConsumerStrategy", "queue aborted", "aborted")
-        .under("slowConsumerStrategy", "checkPeriod='100' maxTimeSinceLastAck='100'"),
+        .under("slowConsumerStrategy", "checkPeriod='100' maxSlowDuration='100' maxTimeSinceLastAck='100'"),
 
     same("sharedDeadLetterStrategy", "queue poison", "1 99").with(SHARED),
     same("expireMessagesPeriod", "queue expired", "1").set("expireMessagesPeriod='100'").with(SHARED),
