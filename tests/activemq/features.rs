@@ -165,15 +165,18 @@ fn most_features_behave_the_same_and_are_not_warned_of() {
 }
 
 #[test]
-fn so_do_those_of_a_broker_that_stores_in_memory() {
+fn a_broker_that_stores_in_memory_differs_only_in_the_traced_path() {
     let (mut clients, site, trials) = (clients!(), Site::new(&rule("")), Trial::all(Host::Memory));
     let mut broker = broker_for(&site, &trials);
     broker.settings.elements +=
         "<persistenceAdapter><memoryPersistenceAdapter/></persistenceAdapter>";
     broker.settings.last_plugins =
-        "<forcePersistencyModeBrokerPlugin persistenceFlag='true'/>".into();
+        "<forcePersistencyModeBrokerPlugin persistenceFlag='true'/><traceBrokerPathPlugin/>".into();
     compare(&mut clients, &site, &mut broker, &trials);
-    assert_eq!(warnings(&broker), [""; 0]);
+    let said = warnings(&broker);
+    assert!(said.len() == 1 && said[0].starts_with("traceBrokerPathPlugin"), "{said:?}");
+    assert!(said[0].contains("encrypt_rfh2_header = false"), "{said:?}");
+    try_remedies(&mut clients, &site, &broker, &trials);
 }
 
 /// A port that takes a trace, and whether a covered message has come to it.
@@ -210,10 +213,13 @@ fn try_remedies(clients: &mut Clients, site: &Site, broker: &Broker, trials: &[T
         ("encrypt_rfh2_header", rule("encrypt_rfh2_header = false")),
     ];
     for (remedy, rules) in remedies {
-        site.set_rules(&rules);
-        settle();
         let is_mended = |it: &&Trial| it.is_covered && it.feature.class == Class::Differs(remedy);
         let mended: Vec<_> = trials.iter().filter(is_mended).collect();
+        if mended.is_empty() {
+            continue;
+        }
+        site.set_rules(&rules);
+        settle();
         for (trial, seen) in mended.iter().zip(run(clients, broker, &mended, "")) {
             assert_eq!(seen.split('|').next(), Some(trial.feature.gives), "{}", trial.name);
         }
@@ -231,7 +237,7 @@ fn the_rest_are_warned_of_once_and_only_where_a_rule_reaches() {
     );
     broker.settings.first_plugins.insert_str(0, "<destinationPathSeparatorPlugin/>");
     broker.settings.last_plugins = format!(
-        "<loggingBrokerPlugin logProducerEvents='true'/><statisticsBrokerPlugin/><traceBrokerPathPlugin/>
+        "<loggingBrokerPlugin logProducerEvents='true'/><statisticsBrokerPlugin/>
          <virtualSelectorCacheBrokerPlugin persistFile='{}'/>
          <{BEAN} class='FeatureBeans$LoopbackTrace'><property name='destination' value='udp://127.0.0.1:{port}'/></bean>",
         cache.display()

@@ -5,9 +5,10 @@
 pub(super) enum Host {
     /// On mKahaDB, with nothing that is warned of.
     Quiet,
-    /// On the store in memory, likewise.
+    /// On the store in memory. `traceBrokerPathPlugin` is here since it changes a message while
+    /// others write it out, which breaks connections with or without the plugin.
     Memory,
-    /// On KahaDB, with all that is warned of.
+    /// On KahaDB, with all else that is warned of.
     Warned,
 }
 
@@ -181,7 +182,8 @@ pub(super) const TRIED: &[Feature] = &[
     same("forcePersistencyModeBrokerPlugin", "queue forced", "1 mode 2").on(Host::Memory),
     same("statisticsBrokerPlugin", "queue counted", "3 3").on(Host::Warned),
     same("statisticsBrokerPlugin", "topic listed", "own").on(Host::Warned),
-    same("traceBrokerPathPlugin", "queue path", "earlier,broker").but(Class::Differs("encrypt_rfh2_header")),
+    same("traceBrokerPathPlugin", "queue path", "earlier,broker")
+        .but(Class::Differs("encrypt_rfh2_header")).on(Host::Memory),
     same("messageAuthorizationPolicy", "topic barred", "1 99").but(CLEAR),
     same("mirroredQueue", "queue mirrored", "1 1").but(Class::Differs("the rule's topics")),
     same("plugins", "queue slashes", "1 99").but(Class::Differs("bean first")),

@@ -374,8 +374,7 @@ final class Features implements AutoCloseable {
         }
         Map<String, Object> properties = new TreeMap<>();
         for (Object key : Collections.list((Enumeration<?>) message.getPropertyNames())) {
-            // The trace plugin stamps a message that mirrors and advisories may or may not have copied yet.
-            if (!key.toString().startsWith("originBroker") && !key.equals("BrokerPath")) {
+            if (!key.toString().startsWith("originBroker")) {
                 properties.put(key.toString(), VARYING.contains(key) ? "set" : message.getObjectProperty(key.toString()));
             }
         }
