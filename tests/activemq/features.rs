@@ -208,7 +208,6 @@ fn about<'a>(trial: &Trial, said: &'a [String]) -> Vec<&'a String> {
 fn try_remedies(clients: &mut Clients, site: &Site, broker: &Broker, trials: &[Trial]) {
     let remedies = [
         ("properties.clear", rule(CLEAR)),
-        ("the rule's topics", rule("").replace("topics = [", "topics = ['Mirror/SEALED/#', ")),
         ("plaintext = \"allow\"", rule("plaintext = 'allow'")),
         ("encrypt_rfh2_header", rule("encrypt_rfh2_header = false")),
     ];
@@ -272,6 +271,18 @@ fn the_rest_are_warned_of_once_and_only_where_a_rule_reaches() {
     try_remedies(&mut clients, &site, &broker, &trials);
     broker.stop();
     assert!(!files_holding(&cache, "SECRET-SEALED").is_empty());
+
+    site.run(&["audit", "verify"]).ok();
+
+    site.set_rules(&rule(CLEAR));
+    let said = warnings(&broker).len();
+    broker.start();
+    let mended = warnings(&broker).split_off(said).concat();
+    assert!(
+        mended.contains("messageAuthorizationPolicy") && !mended.contains("is sealed"),
+        "{mended}"
+    );
+    broker.stop();
 
     site.set_rules("");
     let before = warnings(&broker);

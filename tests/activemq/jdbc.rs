@@ -163,7 +163,6 @@ fn rows_are_sealed_and_outlast_a_restart_until_the_plugin_is_taken_out() {
 }
 
 #[test]
-#[ignore = "it loses a message: this store takes one acknowledgement for all before it"]
 fn a_copy_that_is_dropped_does_not_acknowledge_those_before_it() {
     let boundary = "[[protect.boundary]]\nwho = ['user:trainee']\nselector = 'n <> 1'";
     let (mut clients, site) = (clients!(), Site::new(&rule(boundary)));

@@ -185,7 +185,7 @@ pub(super) const TRIED: &[Feature] = &[
     same("traceBrokerPathPlugin", "queue path", "earlier,broker")
         .but(Class::Differs("encrypt_rfh2_header")).on(Host::Memory),
     same("messageAuthorizationPolicy", "topic barred", "1 99").but(CLEAR),
-    same("mirroredQueue", "queue mirrored", "1 1").but(Class::Differs("the rule's topics")),
+    same("mirroredQueue", "queue mirrored", "1 1"),
     same("plugins", "queue slashes", "1 99").but(Class::Differs("bean first")),
     queue("loggingBrokerPlugin").but(Class::Leaks("logProducerEvents")),
     queue("udpTraceBrokerPlugin").but(Class::Leaks("remove")),

@@ -47,7 +47,7 @@ fn perform(
         Op::AwaitsSealedReplies if !session.awaits_sealed_replies() => {
             return Ok(Status::Unchanged);
         }
-        Op::ReachesARule if subscribe::reach(session, request).rules.is_empty() => {
+        Op::ReachesARule if !subscribe::reaches_a_rule(session, request) => {
             return Ok(Status::Unchanged);
         }
         Op::AwaitsSealedReplies | Op::ReachesARule | Op::Open | Op::Close => {}

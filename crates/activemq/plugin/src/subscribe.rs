@@ -6,7 +6,7 @@ use mqseal_interceptor::{Call, Refusal, RefusalKind, Session, Snapshot};
 use mqseal_policy::{Kind, Reach, Rule, Select, Wildcards};
 use mqseal_selector::Selector;
 
-use crate::properties::naming;
+use crate::properties::{naming, stays_clear};
 use crate::protocol::{Field, Reply, Request, Status};
 
 /// `Unchanged` if it reaches no rule.
@@ -28,6 +28,14 @@ pub(crate) fn subscribe(
     reply.flag(Field::OpensAll, !session.is_bounded() && rules.iter().all(opens));
     reply.flag(Field::HasOneRule, rules.len() == 1);
     Ok(if rules.is_empty() { Status::Unchanged } else { Status::Done })
+}
+
+/// If the selector field names a property, only a rule that hides it counts.
+pub(crate) fn reaches_a_rule(session: &Session, request: &Request<'_>) -> bool {
+    let hides =
+        |rule: &Rule, name: &str| rule.encrypt_rfh2_header && !stays_clear(rule, name.as_bytes());
+    let property = request.text(Field::Selector);
+    reach(session, request).rules.iter().any(|rule| property.is_none_or(|name| hides(rule, name)))
 }
 
 pub(crate) fn reach(session: &Session, request: &Request<'_>) -> Reach {

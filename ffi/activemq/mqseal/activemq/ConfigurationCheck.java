@@ -19,9 +19,6 @@ import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.broker.BrokerPlugin;
 import org.apache.activemq.broker.BrokerService;
 import org.apache.activemq.broker.TransportConnector;
-import org.apache.activemq.broker.region.CompositeDestinationInterceptor;
-import org.apache.activemq.broker.region.DestinationInterceptor;
-import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.broker.region.policy.ClientIdFilterDispatchPolicy;
 import org.apache.activemq.broker.region.policy.FixedSizedSubscriptionRecoveryPolicy;
 import org.apache.activemq.broker.region.policy.PolicyEntry;
@@ -30,7 +27,6 @@ import org.apache.activemq.broker.region.policy.QueryBasedSubscriptionRecoveryPo
 import org.apache.activemq.broker.region.policy.RetainedMessageSubscriptionRecoveryPolicy;
 import org.apache.activemq.broker.region.policy.SubscriptionRecoveryPolicy;
 import org.apache.activemq.broker.region.policy.UniquePropertyMessageEvictionStrategy;
-import org.apache.activemq.broker.region.virtual.MirroredQueue;
 import org.apache.activemq.broker.util.LoggingBrokerPlugin;
 import org.apache.activemq.broker.util.MulticastTraceBrokerPlugin;
 import org.apache.activemq.broker.util.TraceBrokerPathPlugin;
@@ -42,7 +38,6 @@ import org.apache.activemq.command.ActiveMQTempTopic;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.plugin.SubQueueSelectorCacheBrokerPlugin;
 import org.apache.activemq.store.PersistenceAdapter;
-import org.slf4j.LoggerFactory;
 
 /** Says in the broker's log which of its settings sealing cannot be hidden from. */
 final class ConfigurationCheck {
@@ -57,32 +52,29 @@ final class ConfigurationCheck {
     private static final Map<Core, Set<String>> SAID = new WeakHashMap<>();
 
     private final BrokerService broker;
-    private final RegionBroker regions;
     private final Forwarding forwarding;
     private final Identity identity;
     private final Set<String> warnings = new TreeSet<>();
 
-    private ConfigurationCheck(Core core, BrokerService broker) {
+    private ConfigurationCheck(Core core, BrokerService broker, Forwarding forwarding) {
         this.broker = broker;
-        regions = (RegionBroker) broker.getRegionBroker();
-        forwarding = new Forwarding(regions);
+        this.forwarding = forwarding;
         identity = Identity.ofBroker(core);
     }
 
     /** Called once the broker has started, and after each change of policy. */
-    static synchronized void run(Core core, BrokerService broker) {
-        ConfigurationCheck check = new ConfigurationCheck(core, broker);
+    static synchronized void run(Core core, BrokerService broker, Forwarding forwarding) {
+        ConfigurationCheck check = new ConfigurationCheck(core, broker, forwarding);
         if (check.isReached(QUEUES, null) || check.isReached(TOPICS, null)) {
             check.plugins();
             check.messageAuthorization();
-            check.mirrors();
             check.policyEntries();
             check.store();
         }
         Set<String> before = SAID.put(core, check.warnings);
         for (String warning : check.warnings) {
             if (before == null || !before.contains(warning)) {
-                LoggerFactory.getLogger(MqsealPlugin.class).warn("mqseal: {}", warning);
+                BrokerLog.LOG.warn("mqseal: {}", warning);
             }
         }
     }
@@ -157,15 +149,6 @@ final class ConfigurationCheck {
         if (isSet) {
             warn("messageAuthorizationPolicy", "is shown covered messages sealed, and may allow what it would refuse",
                     "list the properties that it reads in the rule's properties.clear");
-        }
-    }
-
-    private void mirrors() {
-        for (DestinationInterceptor each : ((CompositeDestinationInterceptor) regions.getDestinationInterceptor()).getInterceptors()) {
-            if (each instanceof MirroredQueue && isReached(QUEUES, null)) {
-                warn("mirroredQueue", "gives envelopes to the subscribers of a covered queue's mirror, unless one rule covers both",
-                        "add the mirrors under " + ((MirroredQueue) each).getPrefix() + " to the rule's topics");
-            }
         }
     }
 
@@ -261,7 +244,7 @@ final class ConfigurationCheck {
                 }
             }
         } catch (ReflectiveOperationException | SQLException unknown) {
-            LoggerFactory.getLogger(MqsealPlugin.class).info("mqseal: cannot read the width of {}.SELECTOR: {}", table, unknown.toString());
+            BrokerLog.LOG.info("mqseal: cannot read the width of {}.SELECTOR: {}", table, unknown.toString());
         }
         warn("jdbcPersistenceAdapter", "has no room for a long durable selector once it is sealed",
                 "widen the column " + table + ".SELECTOR to " + SELECTOR_COLUMN + " characters");

@@ -12,7 +12,6 @@ import org.apache.activemq.command.ConsumerId;
 import org.apache.activemq.command.Message;
 import org.apache.activemq.command.MessageAck;
 import org.apache.activemq.command.MessageDispatch;
-import org.slf4j.LoggerFactory;
 
 /**
  * The way out: the last look at a message before it goes to its consumer.
@@ -105,7 +104,16 @@ final class Dispatcher {
 
     /** Acknowledges a message in the consumer's place, before it can acknowledge a later one. */
     private void drop(Reader reader, MessageDispatch dispatch) throws Exception {
-        MessageAck ack = new MessageAck(dispatch, MessageAck.INDIVIDUAL_ACK_TYPE, 1);
+        MessageAck ack = new MessageAck(dispatch, MessageAck.INDIVIDUAL_ACK_TYPE, 1) {
+            /** A store is given a copy. JDBC would take any other kind for all the subscriber's earlier messages. */
+            @Override
+            public void copy(MessageAck forStore) {
+                super.copy(forStore);
+                if (reader.info.isDurable()) {
+                    forStore.setAckType(UNMATCHED_ACK_TYPE);
+                }
+            }
+        };
         ack.setFirstMessageId(ack.getLastMessageId());
         withhold(dispatch);
         if (reader.info.isDispatchAsync()) {
@@ -116,7 +124,7 @@ final class Dispatcher {
             try {
                 acknowledge(reader, ack);
             } catch (Exception failure) {
-                LoggerFactory.getLogger(MqsealPlugin.class).warn("mqseal: {}", failure.toString());
+                BrokerLog.LOG.warn("mqseal: {}", failure.toString());
             }
         });
     }

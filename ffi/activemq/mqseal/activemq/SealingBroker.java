@@ -37,6 +37,7 @@ final class SealingBroker extends BrokerFilter {
         thread.setDaemon(true);
         return thread;
     });
+    private final Forwarding forwarding;
     private final Sender sender;
     private final Durables durables;
     private final ConsumerBroker consumers;
@@ -48,7 +49,7 @@ final class SealingBroker extends BrokerFilter {
         this.core = core;
         broker = Identity.ofBroker(core);
         RegionBroker regions = (RegionBroker) next.getAdaptor(RegionBroker.class);
-        Forwarding forwarding = new Forwarding(core, regions);
+        forwarding = new Forwarding(core, regions);
         sender = new Sender(core, next, regions, forwarding);
         sender.arrivals.install();
         durables = new Durables(core, next, uninstall);
@@ -60,10 +61,12 @@ final class SealingBroker extends BrokerFilter {
 
     @Override
     public void start() throws Exception {
+        // The selector cache plugin does not pass a stop on to the plugins before it.
+        getBrokerService().addShutdownHook(core::closeTrail);
         durables.beforeStart();
         super.start();
         durables.filterAll();
-        ConfigurationCheck.run(core, getBrokerService());
+        ConfigurationCheck.run(core, getBrokerService(), forwarding);
         watcher.scheduleWithFixedDelay(
                 this::watch, WATCH_MILLISECONDS, WATCH_MILLISECONDS, TimeUnit.MILLISECONDS);
     }
@@ -83,7 +86,7 @@ final class SealingBroker extends BrokerFilter {
             boolean changed = core.refresh();
             consumers.offerAgain(changed);
             if (changed) {
-                ConfigurationCheck.run(core, getBrokerService());
+                ConfigurationCheck.run(core, getBrokerService(), forwarding);
             }
             sender.arrivals.settle();
             durables.filterAll();
