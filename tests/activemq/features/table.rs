@@ -8,7 +8,7 @@ pub(super) enum Host {
     /// On the store in memory. `traceBrokerPathPlugin` is here since it changes a message while
     /// others write it out, which breaks connections with or without the plugin.
     Memory,
-    /// On KahaDB, with all else that is warned of.
+    /// On KahaDB, with mirrors and all else that is warned of.
     Warned,
 }
 
@@ -185,7 +185,7 @@ pub(super) const TRIED: &[Feature] = &[
     same("traceBrokerPathPlugin", "queue path", "earlier,broker")
         .but(Class::Differs("encrypt_rfh2_header")).on(Host::Memory),
     same("messageAuthorizationPolicy", "topic barred", "1 99").but(CLEAR),
-    same("mirroredQueue", "queue mirrored", "1 1"),
+    same("mirroredQueue", "queue mirrored", "1 1").on(Host::Warned),
     same("plugins", "queue slashes", "1 99").but(Class::Differs("bean first")),
     queue("loggingBrokerPlugin").but(Class::Leaks("logProducerEvents")),
     queue("udpTraceBrokerPlugin").but(Class::Leaks("remove")),
