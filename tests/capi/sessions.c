@@ -167,12 +167,11 @@ static void replies(void) {
   late.source.is_temporary = 1;
   CHECK(!same_payload(put("broker", "DEAD", late), late));
 
-  // One that has gone before any request named it awaits nothing.
-  owner.destination = request.reply_to.name = "GONE";
-  OK(mqseal_add_temporary(policy, &owner, false));
-  OK(mqseal_remove_temporary(policy, &owner));
-  put("shop", "PAY", request);
+  // A request may cross a bridge ahead of the news that its reply destination was made.
+  owner.destination = request.reply_to.name = "AWAITED";
   CHECK(mqseal_is_covered(policy, &owner, &covered) == MQSEAL_OK && !covered);
+  put("shop", "PAY", request);
+  CHECK(mqseal_is_covered(policy, &owner, &covered) == MQSEAL_OK && covered);
 }
 
 static void quarantine(void) {
