@@ -138,7 +138,7 @@ fn wildcard_queues_mirrors_open_producers_and_sweeps_let_no_plaintext_by() {
 
     clients.receive(&app, "SWEPT", "", 0);
     eventually(|| broker.log().contains("SWEPT Inactive for longer"));
-    clients.run(&["Requests.expire", &app, "EXPIRING", "dead"]);
+    clients.run(&["Requests.expire", &app, "EXPIRING", "dead", "250"]);
     assert_eq!(clients.receive(&app, "SEALED.DEAD.EXPIRING", "", 1), ["dead"]);
 }
 
@@ -168,8 +168,15 @@ fn an_envelope_that_is_moved_through_filters_goes_where_its_plaintext_would() {
     assert_eq!(clients.receive(&app, "SEALED.R.BIG", "", 2), ["SECRET-2", "SECRET-3"]);
     assert_eq!(clients.receive(&app, "SEALED.R.SMALL", "", 2), ["SECRET-0", "SECRET-1"]);
 
-    clients.run(&["Requests.expire", &app, "SEALED.OLD", "SECRET dead"]);
+    clients.run(&["Requests.expire", &app, "SEALED.OLD", "SECRET dead", "250"]);
     assert_eq!(clients.receive(&app, "SEALED.DEAD.SEALED.OLD.BIG", "", 1), ["SECRET dead"]);
+
+    // So does plaintext from before the rule sealed.
+    site.set_rules(&rule("seal = false"));
+    settle();
+    clients.run(&["Requests.expire", &app, "SEALED.OLD", "early", "6000"]);
+    site.set_rules(&rule(""));
+    assert_eq!(clients.receive(&app, "SEALED.DEAD.SEALED.OLD.BIG", "", 1), ["early"]);
 
     // Whoever has come by an envelope learns nothing from where it goes.
     clients.run(&["sendBytes", &stranger, "OPEN", &envelope, "1"]);

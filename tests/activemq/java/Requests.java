@@ -51,9 +51,9 @@ final class Requests {
         PRODUCERS.get(to).send(message);
     }
 
-    static void expire(String who, String to, String body) throws JMSException {
+    static void expire(String who, String to, String body, String life) throws JMSException {
         try (Link link = new Link(who)) {
-            link.send(to, link.text(body, "n=2"), DeliveryMode.PERSISTENT, 4, Link.GLANCE);
+            link.send(to, link.text(body, "n=2"), DeliveryMode.PERSISTENT, 4, Long.parseLong(life));
         }
     }
 

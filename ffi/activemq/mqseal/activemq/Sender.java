@@ -99,7 +99,8 @@ final class Sender {
         ActiveMQDestination named = message.getDestination();
         boolean resent = isResent(who, message);
         MessageId id = message.getMessageId();
-        boolean moves = Messages.looksSealed(message) && id != null
+        // Plaintext that the broker moves off a covered destination is sealed before it meets a filter.
+        boolean moves = (Messages.looksSealed(message) || resent && message.getOriginalDestination() != null) && id != null
                 && (resent || who.session(Session.Verb.PUT, named).moverSomewhere) && forwarding.filters.moving.add(id);
         try {
             sendToEach(who, exchange, message);
