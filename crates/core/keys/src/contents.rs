@@ -8,7 +8,10 @@ use mqseal_policy::Master;
 
 use crate::arena::{Arena, Handle};
 use crate::crypto::{self, Fields, Key, Wrapper};
-use crate::document::{Document, FORMAT, KeyRecord, Millis, Purpose, Slot, TenantRecord, VERSION};
+use crate::document::{
+    Document, FORMAT, KeyRecord, Millis, Purpose, Slot, TenantRecord, version_for,
+};
+use crate::switch::Switch;
 use crate::{Error, KeyringId, master};
 
 pub struct Contents {
@@ -45,6 +48,7 @@ pub struct Entry {
     pub tenant: Tenant,
     pub created: Millis,
     pub activated: Option<Millis>,
+    pub switch: Switch,
     pub life: Life,
 }
 
@@ -145,7 +149,11 @@ impl Contents {
                     _ => return Err(broken()),
                 };
                 let (rule, tenant) = (record.rule.clone(), tenant.clone());
-                keys.insert(key_id, Entry { purpose, rule, tenant, created, activated, life });
+                let switch = record.switch();
+                keys.insert(
+                    key_id,
+                    Entry { purpose, rule, tenant, created, activated, switch, life },
+                );
             }
         }
         Ok(Self {
@@ -173,9 +181,10 @@ impl Contents {
             destroyed: life.destroyed(),
             wrapped: life.handle().map(|key| wrap(tenant.identity(self.id, "tenant"), key)),
         });
+        let keys = self.key_records();
         let mut document = Document {
             format: FORMAT.into(),
-            version: VERSION,
+            version: version_for(&keys),
             id: self.id.to_string(),
             generation: self.generation,
             root: hex::encode(crypto::fingerprint(root)),
@@ -183,7 +192,7 @@ impl Contents {
             tenants: tenants.collect(),
             selector_key: wrap(identity(self.id, "selector"), self.selector_key),
             audit_key: wrap(identity(self.id, "audit"), self.audit_key),
-            keys: self.key_records(),
+            keys,
             mac: String::new(),
         };
         document.authenticate(root);
@@ -216,6 +225,8 @@ impl Contents {
                 created: entry.created,
                 activated: entry.activated,
                 destroyed: entry.life.destroyed(),
+                changes: Some(entry.switch.changes).filter(|&changes| changes > 0),
+                disabled_after: entry.switch.disabled_after,
                 wrapped: wrapper.as_mut().zip(entry.life.handle()).map(|(wrapper, key)| {
                     let identity = tenant.identity(self.id, entry.purpose.name()).text(&entry.rule);
                     wrapper.wrap_key(&identity.0, self.arena.key(key))

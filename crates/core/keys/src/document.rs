@@ -6,10 +6,12 @@ use hmac::Mac;
 use serde::{Deserialize, Serialize};
 
 use crate::crypto::{self, Fields, Key};
+use crate::switch::Switch;
 use crate::{Error, KeyringId};
 
 pub const FORMAT: &str = "mqseal-keyring";
-pub const VERSION: u64 = 1;
+/// The latest version that can be read.
+const VERSION: u64 = 2;
 /// Each slot can cost a call to a key manager before the file is known to be genuine.
 pub const MAX_SLOTS: usize = 8;
 
@@ -64,6 +66,21 @@ pub struct KeyRecord {
     pub activated: Option<Millis>,
     pub destroyed: Option<Millis>,
     pub wrapped: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disabled_after: Option<Millis>,
+}
+
+impl KeyRecord {
+    pub fn switch(&self) -> Switch {
+        Switch { changes: self.changes.unwrap_or(0), disabled_after: self.disabled_after }
+    }
+}
+
+/// The lowest version that holds these keys, so that earlier releases read all that they can.
+pub fn version_for(keys: &[KeyRecord]) -> u64 {
+    if keys.iter().any(|key| key.changes.or(key.disabled_after).is_some()) { 2 } else { 1 }
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq)]
@@ -86,7 +103,10 @@ impl Document {
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Error> {
         let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
         match serde_json::from_slice::<Self>(text) {
-            Ok(document) if document.format == FORMAT && document.version == VERSION => {
+            // Version 1's MAC does not cover version 2's fields.
+            Ok(document)
+                if document.format == FORMAT && document.version == version_for(&document.keys) =>
+            {
                 if !(1..=MAX_SLOTS).contains(&document.masters.len()) {
                     return Err(Error::edited(path, "it lists no master key, or too many"));
                 }
@@ -144,6 +164,9 @@ impl Document {
             fields = fields.optional_text(key.tenant.as_deref()).number(key.epoch);
             fields = fields.number(key.created).optional_number(key.activated);
             fields = fields.optional_number(key.destroyed).optional_text(key.wrapped.as_deref());
+            if self.version >= 2 {
+                fields = fields.optional_number(key.changes).optional_number(key.disabled_after);
+            }
         }
         crypto::hmac(&crypto::derive(root, "keyring mac", b"")).chain_update(fields.0)
     }

@@ -10,6 +10,7 @@ use mqseal_policy::Master;
 use crate::contents::{Contents, Entry, Life, Tenant};
 use crate::document::{Document, Millis, Purpose, Slot};
 use crate::storage::{self, Lock};
+use crate::switch::Switch;
 use crate::{Error, Inventory, Keyring, State, crypto, master, merge};
 
 /// Writes a keyring that has no rule's keys yet. It never overwrites a file.
@@ -102,6 +103,12 @@ impl Edit {
         match self.state(id)? {
             State::Active => return Ok(()),
             State::Staged | State::Retired => {}
+            State::Disabled => {
+                return Err(Error::Refused(format!(
+                    "key {0} is disabled. Run `mqseal key enable {0}` first",
+                    id.short()
+                )));
+            }
             State::Destroyed => {
                 return Err(Error::Refused(format!(
                     "key {} is destroyed. `mqseal key rotate` makes a new one",
@@ -119,7 +126,36 @@ impl Edit {
         Ok(())
     }
 
-    /// Leaves only a tombstone of a staged or retired key.
+    /// Stops a staged or retired key from opening anything, until [`Edit::enable`].
+    pub fn disable(&mut self, id: &KeyId) -> Result<(), Error> {
+        let refused = |why| Err(Error::Refused(format!("key {} is {why}", id.short())));
+        match self.state(id)? {
+            State::Active => refused(
+                "active, and an active key cannot be disabled. Run `mqseal key rotate` first",
+            ),
+            State::Destroyed => refused("destroyed, so it opens nothing already"),
+            State::Disabled => Ok(()),
+            State::Staged | State::Retired => {
+                self.contents.keys.entry(*id).and_modify(|key| key.switch.disable(key.activated));
+                Ok(())
+            }
+        }
+    }
+
+    /// Makes a disabled key staged or retired again, as it was.
+    pub fn enable(&mut self, id: &KeyId) -> Result<(), Error> {
+        if self.state(id)? == State::Destroyed {
+            return Err(Error::Refused(format!(
+                "key {} is destroyed, and cannot be enabled. Only a backup of the keyring from \
+                 before then still holds it",
+                id.short()
+            )));
+        }
+        self.contents.keys.entry(*id).and_modify(|key| key.switch.enable());
+        Ok(())
+    }
+
+    /// Leaves only a tombstone of a key that is not active.
     pub fn destroy(&mut self, id: &KeyId) -> Result<(), Error> {
         match self.state(id)? {
             State::Active => {
@@ -130,7 +166,7 @@ impl Edit {
                 )));
             }
             State::Destroyed => {}
-            State::Staged | State::Retired => {
+            State::Staged | State::Retired | State::Disabled => {
                 self.contents.keys.entry(*id).and_modify(|key| key.life.destroy(now()));
             }
         }
@@ -283,7 +319,10 @@ impl Edit {
         let id = KeyId(crypto::fingerprint(self.contents.arena.key(key)));
         let (rule, life) = (rule.to_owned(), Life::Live(key));
         let created = activated.unwrap_or_else(now);
-        self.contents.keys.insert(id, Entry { purpose, rule, tenant, created, activated, life });
+        let switch = Switch::default();
+        self.contents
+            .keys
+            .insert(id, Entry { purpose, rule, tenant, created, activated, switch, life });
         Ok(id)
     }
 }

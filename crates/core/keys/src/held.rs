@@ -13,7 +13,9 @@ use crate::{DataKey, Error, Inventory, KeyInfo, Shortfall, State, crypto};
 #[derive(Clone)]
 pub struct Held {
     pub arena: Arc<Arena>,
+    /// Disabled keys too, so that an older copy of the file cannot lose them.
     pub usable: HashMap<KeyId, DataKey>,
+    pub has_disabled: bool,
     pub destroyed: HashMap<KeyId, KeyInfo>,
     destroyed_tenants: BTreeSet<Tenant>,
     /// By rule name. A list, since a rule has keys under each tenant that it ever had.
@@ -157,10 +159,12 @@ impl Builder {
     fn finish(self) -> Held {
         let Self { arena, usable, destroyed, destroyed_tenants, rules, shortfall } = self;
         let arena = Arc::new(arena);
+        let has_disabled = usable.iter().any(|key| key.info.state == State::Disabled);
         let usable = usable.into_iter().map(|Pending { info, epoch, secrets }| {
             (info.id, DataKey { info, epoch, arena: Arc::clone(&arena), secrets })
         });
-        Held { usable: usable.collect(), arena, destroyed, destroyed_tenants, rules, shortfall }
+        let usable = usable.collect();
+        Held { usable, has_disabled, arena, destroyed, destroyed_tenants, rules, shortfall }
     }
 
     fn bury(&mut self, info: &KeyInfo) {

@@ -23,6 +23,8 @@ pub enum State {
     Active,
     /// Opens what it once sealed.
     Retired,
+    /// Opens nothing until it is enabled. Its messages wait.
+    Disabled,
     /// Only its tombstone is left.
     Destroyed,
 }
@@ -50,6 +52,7 @@ pub struct KeyInfo {
 #[derive(Clone, Debug)]
 pub struct Inventory {
     id: KeyringId,
+    version: u64,
     digest: String,
     authenticated: bool,
     staged_masters: usize,
@@ -66,6 +69,11 @@ impl Inventory {
     /// The keyring's id.
     pub fn id(&self) -> KeyringId {
         self.id
+    }
+
+    /// The version of the file's format. It is 1 until a key is first disabled.
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     /// Sixteen hex digits that change with every edit, and are equal for equal copies.
@@ -112,14 +120,16 @@ impl Inventory {
         let mut latest = HashMap::new();
         for record in document.keys.iter().filter(|record| record.purpose == Purpose::Data) {
             let id = KeyId(crypto::from_hex(&record.id).ok_or_else(malformed)?);
+            let is_off = record.switch().is_off(record.activated);
             let state = match (record.destroyed, record.activated) {
                 (Some(_), _) => State::Destroyed,
+                (None, None) if is_off => State::Disabled,
                 (None, None) => State::Staged,
                 (None, Some(when)) => {
                     let rank = (when, id, keys.len());
                     let best = latest.entry((&record.rule, &record.tenant)).or_insert(rank);
                     *best = rank.max(*best);
-                    State::Retired
+                    if is_off { State::Disabled } else { State::Retired }
                 }
             };
             keys.push(KeyInfo {
@@ -132,11 +142,13 @@ impl Inventory {
                 destroyed: record.destroyed.map(time).transpose()?,
             });
         }
+        // Even a disabled one, if a merge destroyed its successor: the rule must still seal.
         for (_, _, place) in latest.into_values() {
             keys[place].state = State::Active;
         }
         Ok(Self {
             id: document.keyring_id(path)?,
+            version: document.version,
             digest: document.mac.chars().take(16).collect(),
             authenticated,
             staged_masters: document.masters.iter().filter(|slot| slot.next).count(),
@@ -153,6 +165,7 @@ impl State {
             Self::Staged => "staged",
             Self::Active => "active",
             Self::Retired => "retired",
+            Self::Disabled => "disabled",
             Self::Destroyed => "destroyed",
         }
     }

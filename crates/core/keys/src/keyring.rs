@@ -34,6 +34,8 @@ pub struct Keyring {
 pub enum Found<'a> {
     /// The key is staged, active or retired.
     Usable(&'a DataKey),
+    /// The key opens nothing until it is enabled.
+    Disabled(&'a KeyInfo),
     /// The key is gone for good.
     Destroyed(&'a KeyInfo),
     /// This copy of the keyring has never heard of it.
@@ -117,9 +119,15 @@ impl Keyring {
     /// The key that an envelope names.
     pub fn find(&self, id: &KeyId) -> Found<'_> {
         match self.held.usable.get(id) {
+            Some(key) if key.info.state == State::Disabled => Found::Disabled(&key.info),
             Some(key) => Found::Usable(key),
             None => self.held.destroyed.get(id).map_or(Found::Unknown, Found::Destroyed),
         }
+    }
+
+    /// Whether any key is disabled.
+    pub fn has_disabled_key(&self) -> bool {
+        self.held.has_disabled
     }
 
     /// What makes the tokens of one searchable property. `None` calls for `mqseal key sync`.

@@ -22,6 +22,7 @@ mod master;
 mod merge;
 mod shortfall;
 mod storage;
+mod switch;
 mod token;
 
 pub use data_key::DataKey;

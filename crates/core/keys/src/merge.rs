@@ -33,6 +33,7 @@ pub fn join(ours: &mut Contents, theirs: &Contents) -> Result<(), Error> {
             Occupied(our) => {
                 let our = our.into_mut();
                 our.activated = our.activated.max(their.activated);
+                our.switch = our.switch.max(their.switch);
                 if let Life::Destroyed(when) = their.life {
                     our.life.destroy(when);
                 }

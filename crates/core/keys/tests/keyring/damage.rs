@@ -83,8 +83,8 @@ fn a_change_of_layout_is_no_edit() {
 #[test]
 fn other_files_are_told_apart() {
     let host = Host::new();
-    let (loaded, newer) = (host.open(), host.text().replace("\"version\": 1", "\"version\": 2"));
-    assert!(matches!(refused(&host, newer), Error::Newer { version: 2, .. }));
+    let (loaded, newer) = (host.open(), host.text().replace("\"version\": 1", "\"version\": 3"));
+    assert!(matches!(refused(&host, newer), Error::Newer { version: 3, .. }));
     assert!(matches!(refused(&host, Host::new().text()), Error::WrongMaster { .. }));
     let error = refused(&host, "\"a secret\"");
     assert!(matches!(error, Error::NotKeyring { .. }) && !error.to_string().contains("secret"));

@@ -1,6 +1,7 @@
 //! The keyring through its Rust interface. tests/keys drives it through the command.
 
 mod damage;
+mod disable;
 mod life;
 mod merge;
 
