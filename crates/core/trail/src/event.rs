@@ -30,6 +30,10 @@ pub struct Event<'a> {
     pub policy: &'a str,
     /// The digest of the keyring that was loaded, recorded as 16 hex digits.
     pub keyring: Option<u64>,
+    /// The path that the keyring is read from.
+    pub keyring_file: &'a str,
+    /// Why that file cannot be read now, so that an earlier copy is in use.
+    pub keyring_error: &'a str,
     /// How many messages this stands for, as in a commit.
     pub count: Option<u64>,
     /// Anything else, such as which key command ran or which file was loaded.
@@ -98,6 +102,8 @@ impl Event<'_> {
             message_id: "",
             policy: "",
             keyring: None,
+            keyring_file: "",
+            keyring_error: "",
             count: None,
             detail: "",
         }

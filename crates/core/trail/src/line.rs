@@ -58,6 +58,8 @@ impl Line {
             // As text: many JSON readers round a number this long.
             self.hex("keyring", &digest.to_be_bytes());
         }
+        self.text("keyring_file", event.keyring_file);
+        self.text("keyring_error", event.keyring_error);
         self.number("count", event.count);
         self.text("detail", event.detail);
     }

@@ -40,6 +40,10 @@ pub struct Record {
     pub policy: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub keyring: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub keyring_file: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub keyring_error: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -13,6 +13,8 @@ use crate::{Liveness, Record};
 pub struct Status {
     /// The processes that loaded a policy and may still run, oldest first.
     pub processes: Vec<Process>,
+    /// Others that may still run, of which the trail has records but no `load`.
+    pub unannounced: Vec<Process>,
     /// How many others that loaded one have ended.
     pub ended: u64,
     /// Counts by the rule's name.
@@ -40,6 +42,10 @@ pub struct Process {
     pub policy_file: String,
     /// The keyring's digest.
     pub keyring: String,
+    /// The keyring's path. The first release does not record it.
+    pub keyring_file: Option<String>,
+    /// Why it cannot read that file now, and so goes on with its last good copy.
+    pub keyring_error: Option<String>,
     /// What that keyring file lacked of the copies that the process had read before.
     pub keyring_lacks: Option<String>,
     /// When it loaded them.
@@ -83,11 +89,12 @@ impl Status {
             let id = (record.host.clone(), record.pid, record.instance.clone());
             processes.entry(id).or_insert_with(|| Process::new(&record)).note(record);
         }
-        for process in processes.into_values().filter(Process::has_loaded) {
-            match process.state {
-                Liveness::Running => status.processes.push(process),
-                Liveness::Unknown if process.open_chains > 0 => status.processes.push(process),
-                _ => status.ended += 1,
+        for process in processes.into_values() {
+            match (process.may_run(), process.has_loaded()) {
+                (true, true) => status.processes.push(process),
+                (true, false) => status.unannounced.push(process),
+                (false, true) => status.ended += 1,
+                (false, false) => {}
             }
         }
         status.processes.sort_by_key(|process| (process.loaded, process.pid));
@@ -127,6 +134,8 @@ impl Process {
             policy: String::new(),
             policy_file: String::new(),
             keyring: String::new(),
+            keyring_file: None,
+            keyring_error: None,
             keyring_lacks: None,
             loaded: None,
             rejected: None,
@@ -145,11 +154,17 @@ impl Process {
                 self.rejected.take_if(|_| self.policy != record.policy);
                 (self.policy, self.policy_file) = (record.policy, record.detail);
                 (self.keyring, self.loaded) = (record.keyring, Some(record.time));
+                self.keyring_file = Some(record.keyring_file).filter(|path| !path.is_empty());
+                self.keyring_error = Some(record.keyring_error).filter(|why| !why.is_empty());
                 self.keyring_lacks = Some(record.cause).filter(|cause| !cause.is_empty());
             }
             ("load", _) => self.rejected = Some(record.cause),
             _ => {}
         }
+    }
+
+    fn may_run(&self) -> bool {
+        self.state == Liveness::Running || self.state == Liveness::Unknown && self.open_chains > 0
     }
 
     fn has_loaded(&self) -> bool {

@@ -64,6 +64,13 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
         )))?;
     }
     for process in &trail.processes {
+        if let (Some(why), Some(when)) = (&process.keyring_error, process.loaded) {
+            say(printable(&format!(
+                "Process {} cannot reload the keyring, and has used its last good copy since \
+                 {when:.0}: {why}",
+                process.pid.unwrap_or(0)
+            )))?;
+        }
         if let (Some(lacks), Some(when)) = (&process.keyring_lacks, process.loaded) {
             let pid = process.pid.unwrap_or(0);
             say(printable(&format!("Process {pid} found at {when:.0} that {lacks}.")))?;
