@@ -127,7 +127,7 @@ pub struct QuarantineRecord {
 }
 
 /// The causes' names, in the order of their numbers.
-pub const CODES: [&str; 8] = [
+pub const CODES: [&str; 9] = [
     "other",
     "damaged",
     "not-sealed",
@@ -136,6 +136,7 @@ pub const CODES: [&str; 8] = [
     "key-missing",
     "no-trail",
     "later-format",
+    "key-disabled",
 ];
 
 impl QuarantineRecord {

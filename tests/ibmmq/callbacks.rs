@@ -50,6 +50,28 @@ pub fn run(client: &Client, heard: &Heard) -> Vec<Result<String, i32>> {
 }
 
 #[test]
+fn a_message_that_mq_removed_for_a_consumer_goes_back_if_its_key_was_disabled() {
+    for options in [0, mq::MQGMO_SYNCPOINT] {
+        let site = Site::new(&rule(""));
+        let manager = site.manager("QM", &["PAY.Q"]);
+        let (client, key) = (manager.connect("app"), site.keys("active").remove(0));
+        let hobj = open(&client, "PAY.Q", "").unwrap();
+        let heard = listen_with(&client, hobj, options, mq::MQCBD_FULL_MSG_LENGTH).unwrap();
+        manager.put("app", "PAY.Q", "SECRET").unwrap();
+        site.run(&["key", "rotate", "pay"]).ok();
+        site.run(&["key", "disable", &key]).ok();
+        settle();
+        assert!(face::dispatch(*client));
+        assert_eq!(heard.try_iter().collect::<Vec<_>>(), [Err(SECURITY_ERROR)]);
+        client.commit().unwrap();
+        assert_eq!([manager.depth("PAY.Q"), manager.depth(QUARANTINE)], [1, 0]);
+        site.run(&["key", "enable", &key]).ok();
+        settle();
+        assert_eq!(run(&client, &heard), [Ok("SECRET".into())]);
+    }
+}
+
+#[test]
 fn a_started_consumer_takes_only_its_matches_and_is_told_of_damage() {
     let site = Site::new(&rule(""));
     let manager = site.manager("QM", &["PAY.Q"]);

@@ -15,6 +15,7 @@ test_on_every_broker!(
     an_uncovered_queue_delivers_an_envelope_as_stored,
     plaintext_is_delivered_and_recorded_where_it_is_allowed,
     a_message_waits_until_its_key_arrives,
+    a_message_waits_while_its_key_is_disabled,
     a_message_waits_while_the_keys_cannot_be_had,
     a_later_version_waits,
     a_later_suite_waits,
@@ -25,6 +26,7 @@ test_on_every_broker!(
 );
 test_on!([activemq: ActiveMq, ibmmq: IbmMq] a_dead_letter_opens_for_nobody_but_the_rules_readers);
 test_on!([activemq: ActiveMq] a_sealed_reply_opens_for_its_destinations_owner);
+test_on!([activemq: ActiveMq] a_disabled_keys_dead_letter_waits_for_a_reader_who_would_open_it);
 test_on!([ibmmq: IbmMq] the_brokers_own_report_is_delivered_and_recorded);
 
 fn payment() -> Message {
@@ -114,6 +116,37 @@ fn the_brokers_own_report_is_delivered_and_recorded(case: &Case<impl Reports>) {
     assert_eq!(report.body, b"");
     assert_eq!(case.recorded(READER, &reports, "get", "ok"), 1);
     assert_eq!(case.broker().stored(&case.quarantine).len(), 0);
+}
+
+fn a_message_waits_while_its_key_is_disabled(case: &Case<impl Broker>) {
+    let case = case.on_own_host();
+    let (key, sealed) = (case.active_key(), case.seal_on(&case.queue, &payment()));
+    case.site().run(&["key", "rotate", &case.rule()]).ok();
+    case.site().run(&["key", "disable", &key]).ok();
+    case.rotate();
+    case.assert_waits(&sealed);
+    let refusals = case.site().run(&["audit", "log", "--json", "--outcome", "refused"]).ok();
+    assert!(refusals.contains(&format!("`mqseal key enable {key}`")), "{refusals}");
+
+    case.site().run(&["key", "enable", &key]).ok();
+    case.rotate();
+    eventually(|| case.get(APP, &case.queue, 1) == [payment()]);
+}
+
+fn a_disabled_keys_dead_letter_waits_for_a_reader_who_would_open_it(case: &Case<impl DeadLetters>) {
+    let case = case.on_own_host();
+    let (key, dead) = (case.active_key(), case.broker().dead_letter(APP, &case.queue, &payment()));
+    let sealed = case.stored_when(&dead, 1);
+    case.site().run(&["key", "rotate", &case.rule()]).ok();
+    case.site().run(&["key", "disable", &key]).ok();
+    case.rotate();
+    assert_eq!(case.get(READER, &dead, 0), []);
+    assert_eq!(case.broker().stored(&dead), sealed);
+    assert_eq!(case.browse(STRANGER, &dead)[0].body, sealed[0]);
+
+    case.site().run(&["key", "enable", &key]).ok();
+    case.rotate();
+    assert_eq!(case.get(READER, &dead, 1)[0].body, payment().body);
 }
 
 fn a_message_waits_until_its_key_arrives(case: &Case<impl Broker>) {

@@ -19,14 +19,25 @@ pub enum Cause {
     NoTrail = 6,
     /// The broker had removed it before it turned out to be from a later release.
     LaterFormat = 7,
+    /// The broker had removed it before its key turned out to be disabled.
+    KeyDisabled = 8,
 }
 
 impl Cause {
     /// The cause with this [name](Self::name).
     pub fn named(name: &str) -> Option<Self> {
         use Cause::*;
-        let all =
-            [Other, Damaged, NotSealed, KeyDestroyed, NotAllowed, KeyMissing, NoTrail, LaterFormat];
+        let all = [
+            Other,
+            Damaged,
+            NotSealed,
+            KeyDestroyed,
+            NotAllowed,
+            KeyMissing,
+            NoTrail,
+            LaterFormat,
+            KeyDisabled,
+        ];
         all.into_iter().find(|cause| cause.name() == name)
     }
 
@@ -41,6 +52,7 @@ impl Cause {
             Self::KeyMissing => "key-missing",
             Self::NoTrail => "no-trail",
             Self::LaterFormat => "later-format",
+            Self::KeyDisabled => "key-disabled",
         }
     }
 }

@@ -130,7 +130,7 @@ impl Snapshot {
             let Reads::Property(name) = naming(name) else { continue };
             if !name.starts_with(COPY_FOLDER) {
                 let tokenizer = self
-                    .with_key(|keyring| keyring.tokenizer(&rule.name, rule.tenant_name(), &name))?;
+                    .with_key(|it| it.keyring.tokenizer(&rule.name, rule.tenant_name(), &name))?;
                 shown.push(Shown {
                     name,
                     searchable,

@@ -199,6 +199,9 @@ impl<'a> Reading<'a> {
                 let receipt = opening.receipt();
                 Ok((Content::Opened(opening), Some(receipt)))
             }
+            (Err(why), _) if why.code == Cause::KeyDisabled && self.would_be_opened() => {
+                Err(why.into())
+            }
             (Err(_), None) => Ok((Content::AsStored, None)),
             (Err(_), Some(_)) if is_report => unsealed(
                 Content::WithoutEnvelope,
@@ -206,6 +209,16 @@ impl<'a> Reading<'a> {
             ),
             (Err(why), Some(_)) => Err(why.into()),
         }
+    }
+
+    /// Whether the reader would get plaintext if the message's key were enabled.
+    fn would_be_opened(&self) -> bool {
+        let Session { snapshot, caller, verb, .. } = self.session;
+        let who = &caller.identity;
+        let reads = |rule: &Arc<Rule>| rule.refusal(who, *verb).is_none() && !rule.is_mover(who);
+        self.rule.is_some()
+            || self.is_own_reply
+            || snapshot.rule_named_by(self.body).is_some_and(reads)
     }
 
     /// Access follows the key, or moving a message to another queue would decrypt it.

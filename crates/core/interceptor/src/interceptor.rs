@@ -95,7 +95,13 @@ impl Interceptor {
     /// Closes the trail's chains, which shows that nothing was cut from them. A later
     /// call starts new ones.
     pub fn close_trail(&self) {
-        self.current.load().recorder.trail.close();
+        let current = self.current.load();
+        current.recorder.trail.close();
+        // Another host takes a process with no open chain to have ended, and no put will open one.
+        if !current.policy().audit.messages {
+            current.announced_keys.store(0, Ordering::Relaxed);
+            current.announced.store(0, Ordering::Relaxed);
+        }
     }
 
     #[inline]
@@ -137,6 +143,10 @@ impl Interceptor {
         if let Some(keyring) = current.key_cache.last_good() {
             warn_if_swappable(&keyring, current.log());
         }
+        // A forked child has yet to say what it seals with.
+        if current.announced.load(Ordering::Relaxed) != std::process::id() {
+            current.announced.store(0, Ordering::Relaxed);
+        }
         let stamp = Stamp::of(&self.path);
         let seen = self.seen.load_full();
         let changed = stamp != seen.stamp || seen.rejection.is_some();
@@ -145,6 +155,7 @@ impl Interceptor {
             Some(Ok(policy)) => Some(Snapshot::new(policy, self.program, Some(&current))),
             Some(Err(error)) => {
                 rejection = Some(error.clone());
+                current.policy_is_behind.store(true, Ordering::Relaxed);
                 if stamp != seen.stamp || rejection != seen.rejection {
                     current.reject_policy(&error);
                 }

@@ -2,7 +2,6 @@
 //! copy keeps working.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
@@ -28,14 +27,18 @@ pub(crate) struct KeyCache {
 pub(crate) struct Loaded {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) stamp: Stamp,
+    /// The file has changed since, and has not been read.
+    pub(crate) is_behind: bool,
+    /// Why not, once that is known.
+    pub(crate) failure: Option<Arc<String>>,
 }
 
 /// A fork may copy the lock while another thread holds it, so each process makes its own.
 struct LoadLock {
     pid: u32,
     failure: Mutex<Option<Failure>>,
-    /// Whether there is a failure, for those who will not wait for the lock.
-    failing: AtomicBool,
+    /// The failure's cause, for those who will not wait for the lock.
+    cause: ArcSwapOption<String>,
 }
 
 struct Failure {
@@ -70,10 +73,13 @@ impl KeyCache {
             (Ok(failure), _) => failure,
             // After a rewrap the load goes to the key manager, which may hang.
             (Err(_), Some(loaded))
-                if loaded.keyring.inventory().is_rewrapping()
-                    || lock.failing.load(Ordering::Relaxed) =>
+                if loaded.keyring.inventory().is_rewrapping() || lock.cause.load().is_some() =>
             {
-                return Ok(Loaded::clone(&loaded));
+                return Ok(Loaded {
+                    is_behind: true,
+                    failure: lock.cause.load_full(),
+                    ..Loaded::clone(&loaded)
+                });
             }
             (Err(_), _) => lock.failure.lock().unwrap_or_else(PoisonError::into_inner),
         };
@@ -91,12 +97,17 @@ impl KeyCache {
                 let pause = pause.clamp(MIN_PAUSE, MAX_PAUSE);
                 Failure { cause, stamp, pause, retry_at: ticks() + pause }
             });
-            lock.failing.store(failure.is_some(), Ordering::Relaxed);
+            lock.cause.store(failure.as_ref().map(|failure| Arc::new(failure.cause.clone())));
         }
-        self.loaded.load().as_deref().cloned().ok_or_else(|| {
-            let cause = failure.as_ref().map_or("", |failure| &failure.cause);
-            Refusal::new(RefusalKind::Keys, format_args!("the keys cannot be had: {cause}"))
-        })
+        let loaded = self.loaded.load().as_deref().cloned();
+        // A slow key manager gives the file time to change again.
+        let is_behind = failure.is_some() || stamp != Stamp::of(&self.settings.keyring);
+        loaded
+            .map(|loaded| Loaded { is_behind, failure: lock.cause.load_full(), ..loaded })
+            .ok_or_else(|| {
+                let cause = failure.as_ref().map_or("", |failure| &failure.cause);
+                Refusal::new(RefusalKind::Keys, format_args!("the keys cannot be had: {cause}"))
+            })
     }
 
     /// The keyring if it has ever loaded, without trying to.
@@ -145,7 +156,8 @@ impl KeyCache {
         if is_news && !shortfall.is_empty() {
             log.error(format_args!("{}: {shortfall}", self.settings.keyring.display()));
         }
-        self.loaded.store(Some(Arc::new(Loaded { keyring: Arc::new(keyring), stamp })));
+        let loaded = Loaded { keyring: Arc::new(keyring), stamp, is_behind: false, failure: None };
+        self.loaded.store(Some(Arc::new(loaded)));
     }
 
     fn lock(&self) -> Arc<LoadLock> {
@@ -158,9 +170,10 @@ impl KeyCache {
     }
 }
 
-/// A number that changes whenever the trail's `load` record would.
-pub(crate) fn key_state(keyring: &Keyring) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((keyring.digest(), keyring.shortfall()))
+/// A number that changes whenever the trail's `load` record would, and in a forked child.
+pub(crate) fn key_state(Loaded { keyring, failure, .. }: &Loaded) -> u64 {
+    let state = (keyring.digest(), keyring.shortfall(), failure, std::process::id());
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(state)
 }
 
 /// In a forked child, this also locks the keys again.
@@ -172,6 +185,6 @@ pub(crate) fn warn_if_swappable(keyring: &Keyring, log: &Log) {
 
 impl LoadLock {
     fn new() -> Arc<Self> {
-        Arc::new(Self { pid: std::process::id(), failure: Mutex::new(None), failing: false.into() })
+        Arc::new(Self { pid: std::process::id(), failure: Mutex::new(None), cause: None.into() })
     }
 }

@@ -1,6 +1,7 @@
 //! The operations on one message that need a key.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use mqseal_envelope::{Envelope, Head, Header, Unlocked, seal, sealed_len};
@@ -9,7 +10,7 @@ use mqseal_policy::Rule;
 
 use crate::put::unsealable;
 use crate::snapshot::no_key;
-use crate::{Caller, Cause, Output, Receipt, Refusal, RefusalKind, Snapshot};
+use crate::{Caller, Cause, Output, Receipt, Refusal, RefusalKind, Snapshot, stop_note};
 
 /// An envelope whose head has verified.
 pub struct Opening<'a> {
@@ -37,10 +38,16 @@ impl Snapshot {
         head.encode(&mut encoded);
 
         let out = out.room(sealed_len(encoded.len(), payload.len()))?;
-        let key = self.with_key(|keyring| {
-            Some(keyring.active(&rule.name, rule.tenant_name())?.sealing_key(rule.cipher))
+        let key = self.with_key(|loaded| {
+            let key = loaded.keyring.active(&rule.name, rule.tenant_name())?;
+            if (loaded.is_behind || self.policy_is_behind.load(Ordering::Relaxed))
+                && let Err(why) = stop_note::check(&self.policy().audit.dir, &key.id())
+            {
+                return Some(Err(why));
+            }
+            Some(key.sealing_key(rule.cipher).map_err(unsealable))
         })?;
-        let key = key.ok_or_else(|| self.no_sealing_key(rule))?.map_err(unsealable)?;
+        let key = key.ok_or_else(|| self.no_sealing_key(rule))??;
         seal(key, !rule.encrypt_rfh2_header, &encoded, payload, out).map_err(unsealable)
     }
 
@@ -58,17 +65,32 @@ impl Snapshot {
         }
     }
 
+    /// The rule that owns the key which an envelope names. Nothing is verified.
+    pub(crate) fn rule_named_by(&self, stored: &[u8]) -> Option<&Arc<Rule>> {
+        let key = self.keys().ok()?.inventory().find(&Header::parse(stored).ok()?.key)?;
+        self.policy().rule_for_key(&key.rule, key.tenant.as_deref())
+    }
+
     /// Opens a head with no regard to who asks, for the broker's own use, such as
     /// evaluating a selector. Nothing of it may reach a reader.
     pub fn open<'a>(&'a self, stored: &'a [u8]) -> Result<Opening<'a>, Refusal> {
         let envelope = Envelope::parse(stored)?;
         let header = *envelope.header();
         let id = header.key;
-        let found = self.with_key(|keyring| match keyring.find(&id) {
+        let found = self.with_key(|loaded| match loaded.keyring.find(&id) {
             Found::Usable(key) => {
                 let info = key.info();
                 let rule = self.policy().rule_for_key(&info.rule, info.tenant.as_deref());
                 Some(Ok((key.unlock(envelope), rule)))
+            }
+            Found::Disabled(_) => {
+                let id = id.short();
+                let cause =
+                    format!("key {id} is disabled: bring it back with `mqseal key enable {id}`");
+                Some(Err(Refusal {
+                    code: Cause::KeyDisabled,
+                    ..Refusal::new(RefusalKind::Keys, cause)
+                }))
             }
             Found::Destroyed(_) => Some(Err(Refusal::unopenable(
                 Cause::KeyDestroyed,

@@ -31,6 +31,7 @@ mod replies;
 mod session;
 mod snapshot;
 mod spool;
+mod stop_note;
 mod watch;
 mod withheld;
 
@@ -54,4 +55,5 @@ pub use replies::Replies;
 pub use session::{Destination, Session, Ticket};
 pub use snapshot::{Blindness, Snapshot};
 pub use spool::{Spool, Spooled};
+pub use stop_note::stop_note;
 pub use withheld::{Custody, Fate, Withheld};

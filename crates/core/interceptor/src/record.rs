@@ -61,25 +61,34 @@ impl Snapshot {
     /// Checks that the keys can be had and that the trail took its last record. Call it
     /// before removing a message, so that a known failure leaves the message where it is.
     pub(crate) fn ready(&self) -> Result<(), Refusal> {
-        let keyring = self.keys()?;
+        let loaded = self.loaded()?;
         let failing = self.recorder.failing.load(Ordering::Relaxed);
-        if self.announced.load(Ordering::Relaxed) && !failing {
+        if self.announced.load(Ordering::Relaxed) != 0 && !failing {
             return Ok(());
         }
+        let keyring = &loaded.keyring;
         let digest = u64::from_str_radix(keyring.digest(), 16).unwrap_or(u64::MAX);
         // A keyring that fails to load gives a new snapshot each second, with the same keys.
-        let state = key_state(keyring);
+        let state = key_state(loaded);
         if failing || self.announced_keys.load(Ordering::Relaxed) != state {
             self.write(&Event {
                 cause: &keyring.shortfall().to_string(),
                 policy: &self.policy().digest,
                 keyring: Some(digest),
+                keyring_file: &self.policy().keys.keyring.to_string_lossy(),
+                keyring_error: loaded.failure.as_deref().map_or("", String::as_str),
                 detail: &self.policy().path.to_string_lossy(),
                 ..Event::new(Action::Load, Outcome::Ok)
             })?;
+            // Under `on_failure = "continue"` the call goes on, and the next one tries again.
+            if self.recorder.failing.load(Ordering::Relaxed) {
+                self.announced_keys.store(0, Ordering::Relaxed);
+                self.announced.store(0, Ordering::Relaxed);
+                return Ok(());
+            }
             self.announced_keys.store(state, Ordering::Relaxed);
         }
-        self.announced.store(true, Ordering::Relaxed);
+        self.announced.store(std::process::id(), Ordering::Relaxed);
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! One policy and one state of the keyring, which together decide a call.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use mqseal_keys::Keyring;
@@ -23,8 +23,10 @@ pub struct Snapshot {
     keys: OnceLock<Loaded>,
     pub(crate) key_cache: Arc<KeyCache>,
     pub(crate) recorder: Arc<Recorder>,
-    /// The trail says that this policy and these keys are in use.
-    pub(crate) announced: AtomicBool,
+    /// The process that the trail says is using this policy and these keys, or zero.
+    pub(crate) announced: AtomicU32,
+    /// The policy file has changed, and was turned down.
+    pub(crate) policy_is_behind: Arc<AtomicBool>,
     /// The state of the keyring that the trail last named with this policy, or zero.
     pub(crate) announced_keys: Arc<AtomicU64>,
 }
@@ -66,12 +68,23 @@ impl Snapshot {
 
     /// The keyring, loaded on first use.
     pub fn keys(&self) -> Result<&Keyring, Refusal> {
+        Ok(&self.loaded()?.keyring)
+    }
+
+    /// Whether a message may have to wait for a disabled key, and so should not be removed before
+    /// it is judged. It loads no keys in a process that has needed none.
+    pub fn has_disabled_key(&self) -> bool {
+        (self.keys.get().is_some() || self.key_cache.last_good().is_some())
+            && self.keys().is_ok_and(Keyring::has_disabled_key)
+    }
+
+    pub(crate) fn loaded(&self) -> Result<&Loaded, Refusal> {
         if let Some(loaded) = self.keys.get() {
-            return Ok(&loaded.keyring);
+            return Ok(loaded);
         }
         let loaded = self.key_cache.latest(&self.log)?;
         self.recorder.trail.set_key(loaded.keyring.audit_key());
-        Ok(&self.keys.get_or_init(|| loaded).keyring)
+        Ok(self.keys.get_or_init(|| loaded))
     }
 
     /// Whether the caller may use the destination at all. Records nothing.
@@ -135,7 +148,8 @@ impl Snapshot {
                 || Arc::new(Recorder::new(config)),
                 |snapshot| snapshot.recorder.clone(),
             ),
-            announced: AtomicBool::new(false),
+            announced: AtomicU32::new(0),
+            policy_is_behind: Arc::default(),
             announced_keys: Arc::default(),
             policy: Arc::new(policy),
             blindness: None,
@@ -143,7 +157,9 @@ impl Snapshot {
     }
 
     pub(crate) fn keys_outdated(&self) -> bool {
-        self.keys.get().is_some_and(|loaded| loaded.stamp != Stamp::of(&self.policy.keys.keyring))
+        self.keys.get().is_some_and(|loaded| {
+            loaded.is_behind || loaded.stamp != Stamp::of(&self.policy.keys.keyring)
+        })
     }
 
     pub(crate) fn with_keys_reread(&self) -> Self {
@@ -157,18 +173,19 @@ impl Snapshot {
             key_cache: self.key_cache.clone(),
             recorder: self.recorder.clone(),
             announced_keys: self.announced_keys.clone(),
-            announced: AtomicBool::new(false),
+            announced: AtomicU32::new(0),
+            policy_is_behind: self.policy_is_behind.clone(),
         }
     }
 
     /// Tries `find` on the keyring and, if it finds nothing, on the file as it is this instant.
     pub(crate) fn with_key<T>(
         &self,
-        mut find: impl FnMut(&Keyring) -> Option<T>,
+        mut find: impl FnMut(&Loaded) -> Option<T>,
     ) -> Result<Option<T>, Refusal> {
-        match find(self.keys()?) {
+        match find(self.loaded()?) {
             Some(found) => Ok(Some(found)),
-            None => Ok(find(&self.key_cache.latest(&self.log)?.keyring)),
+            None => Ok(find(&self.key_cache.latest(&self.log)?)),
         }
     }
 }

@@ -42,6 +42,12 @@ fn a_child_forked_during_an_unwrap_or_a_put_carries_on() {
         (0..10).for_each(|_| assert_succeeds(child()));
     });
 
+    // With no record of its messages, a child still says what it seals with.
+    let quiet = Site::with(site::FILE, &format!("messages = false\n{RULES}"));
+    let loads = || quiet.records().iter().filter(|record| record["action"] == "load").count();
+    quiet.put("PAY.IN").unwrap();
+    assert_succeeds(in_child(|| eventually(|| quiet.put("PAY.IN").is_ok() && loads() == 2)));
+
     site.interceptor.close_trail();
     let puts = site.records().into_iter().filter(|record| record["action"] == "put");
     let nonces: HashSet<_> = puts.map(|record| record["message"].to_string()).collect();

@@ -81,3 +81,28 @@ fn after_a_rewrap_a_failing_key_manager_holds_up_one_call_at_a_time() {
         assert!(!log.contains("did not answer"), "the second call waited for the first");
     });
 }
+
+#[test]
+fn a_key_that_is_destroyed_while_the_key_manager_is_asked_for_it_seals_nothing() {
+    let vault = Transit::start();
+    let site = Site::with(&vault.master, RULES);
+    let read = || std::fs::read(site.path("keyring.json")).unwrap();
+    let old = site.edit(|edit| edit.rotate("pay", None));
+    let before = read();
+    let new = site.edit(|edit| edit.rotate("pay", None));
+    site.edit(|edit| edit.destroy(&old));
+    let after = read();
+    site.replace("keyring.json", before);
+
+    vault.switches.hold.store(true, SeqCst);
+    vault.take_unwraps();
+    std::thread::scope(|scope| {
+        let put = scope.spawn(|| site.put("PAY.IN"));
+        eventually(|| vault.take_unwraps() > 0);
+        std::fs::write(mqseal_interceptor::stop_note(&site.path("audit"), &old), "").unwrap();
+        site.replace("keyring.json", after);
+        vault.switches.hold.store(false, SeqCst);
+        assert_ne!(put.join().unwrap().map(|sealed| key_of(&sealed)), Ok(old));
+    });
+    eventually(|| site.put("PAY.IN").is_ok_and(|sealed| key_of(&sealed) == new));
+}

@@ -92,12 +92,14 @@ fn the_last_good_keyring_outlives_a_bad_one() {
             site.log().contains(cause)
         });
     }
-    assert_eq!(site.count("load", "ok"), 1, "nothing new was loaded");
+    assert_eq!(site.count("load", "ok"), 3, "one more for each cause, and no repeats");
 
     site.replace("keyring.json", good);
     let id = site.edit(|edit| edit.rotate("pay", None));
     eventually(|| key_of(&site.put("PAY.IN").unwrap()) == id);
-    assert_eq!(site.count("load", "ok"), 2);
+    let loads = site.records().into_iter().filter(|record| record["action"] == "load");
+    let failing: Vec<_> = loads.map(|record| record["keyring_error"].is_string()).collect();
+    assert_eq!(failing, [false, true, true, false]);
 }
 
 /// Puts `bytes` in the keyring's place, and waits until the process has looked at them.

@@ -177,6 +177,7 @@ impl<'a> Reading<'a> {
 
     fn may_be_quick(&self) -> bool {
         !(self.reader.careful
+            || self.snapshot.has_disabled_key()
             || !self.reader.unfinished.is_empty() && self.resolved.seals()
             || self.reader.keeps_rfh2()
             || self.request.has(UNDER_CURSOR)

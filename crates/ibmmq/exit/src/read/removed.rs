@@ -94,11 +94,18 @@ impl Reading<'_> {
         }
         let (from, in_unit) =
             (field::text(&found.gmo.ResolvedQName), self.request.in_unit(&found.md));
+        let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
+        // The call was under way when its key was disabled. The message still waits on its queue.
+        if withheld.why.code == Cause::KeyDisabled
+            && put_back(self.qmgr.mqi, found, &from, options).is_ok()
+        {
+            session.refuse_get(withheld);
+            return reason;
+        }
         // A message that tripped a bug when it was read may trip it again here.
         let prepare = || QuarantinedMessage::new(session, self.qmgr, &withheld, found);
         let copy = catch_unwind(AssertUnwindSafe(prepare)).ok().flatten();
         let (qmgr, mqi) = (&*self.qmgr, self.qmgr.mqi);
-        let options = if in_unit { mq::MQPMO_SYNCPOINT } else { mq::MQPMO_NO_SYNCPOINT };
         let spool = || copy.as_ref().is_some_and(|copy| copy.spool(qmgr));
         // The spool is outside a unit of work, so a backout would leave the message in two places.
         if copy.as_ref().is_some_and(|it| it.send(mqi, options).is_ok()) || !in_unit && spool() {
