@@ -1,7 +1,9 @@
 //! The life of keys, through the installed command, with real key managers.
 
+mod disable;
 mod life;
 mod masters;
+mod sealers;
 mod vault;
 
 use mqseal_tests::Site;

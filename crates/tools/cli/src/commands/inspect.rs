@@ -150,6 +150,12 @@ impl Inspector<'_> {
         let key =
             match self.keys.clone().map_err(|why| (Status::Inconclusive, why))?.find(&header.key) {
                 Found::Usable(key) => key,
+                Found::Disabled(key) => {
+                    let id = key.id.short();
+                    let why =
+                        format!("its key is disabled: bring it back with `mqseal key enable {id}`");
+                    return Err((Status::Inconclusive, why));
+                }
                 Found::Destroyed(_) => return Err(no(&"its key was destroyed")),
                 Found::Unknown => {
                     return Err(no(

@@ -1,4 +1,4 @@
-//! `mqseal key sync`, `rotate`, `activate` and `merge`.
+//! `mqseal key sync`, `rotate`, `activate`, `disable`, `enable` and `merge`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -31,7 +31,7 @@ pub struct RotateArgs {
 }
 
 #[derive(clap::Args)]
-pub struct ActivateArgs {
+pub struct KeyArgs {
     /// The key's id, from `key list`
     id: String,
 }
@@ -75,12 +75,37 @@ pub fn rotate(args: &RotateArgs, context: &Context) -> anyhow::Result<Status> {
     })
 }
 
-pub fn activate(args: &ActivateArgs, context: &Context) -> anyhow::Result<Status> {
+pub fn activate(args: &KeyArgs, context: &Context) -> anyhow::Result<Status> {
     Session::run(context, Action::Key, "activate", |session| {
         let mut edit = session.edit()?;
         let id = find_key(edit.before().inventory(), &args.id)?.id;
         edit.activate(&id)?;
         report(context, &session.commit(edit, &[id])?, &[id], SEALS_NOW)
+    })
+}
+
+pub fn disable(args: &KeyArgs, context: &Context) -> anyhow::Result<Status> {
+    Session::run(context, Action::Key, "disable", |session| {
+        let mut edit = session.edit()?;
+        let id = find_key(edit.before().inventory(), &args.id)?.id;
+        edit.disable(&id)?;
+        let ending = format!(
+            "Running brokers follow within 5 seconds. Merge this keyring into every other \
+             host's. To undo it, run: mqseal key enable {}",
+            id.short()
+        );
+        report(context, &session.commit(edit, &[id])?, &[id], &ending)
+    })
+}
+
+pub fn enable(args: &KeyArgs, context: &Context) -> anyhow::Result<Status> {
+    Session::run(context, Action::Key, "enable", |session| {
+        let mut edit = session.edit()?;
+        let id = find_key(edit.before().inventory(), &args.id)?.id;
+        edit.enable(&id)?;
+        let ending = "Running brokers open its messages within 5 seconds. Merge this keyring into \
+                      every other host's.";
+        report(context, &session.commit(edit, &[id])?, &[id], ending)
     })
 }
 
@@ -144,6 +169,7 @@ pub fn report(
     for key in changed.iter().filter_map(|id| keyring.inventory().find(id)) {
         let meaning = match key.state {
             State::Staged => "staged: it opens, and does not seal yet",
+            State::Disabled => "disabled: it opens nothing, and its messages wait",
             state => state.name(),
         };
         if context.json {

@@ -10,6 +10,7 @@ use mqseal_stores::{Content, Limits};
 use mqseal_trail::Action;
 
 use super::list::{describe, key_json};
+use super::sealers::{Sealers, Stopped};
 use super::session::{Session, find_key, warn};
 use crate::commands::policy::report::count;
 use crate::context::{Context, Refused, Status, say};
@@ -25,6 +26,9 @@ pub struct Args {
     /// The stores, logs and backups that must not need the key
     #[arg(long, value_name = "PATH", num_args = 1.., required_unless_present = "force")]
     scan: Vec<PathBuf>,
+    /// Another host, or one process there, that the trail shows as running and you know is not
+    #[arg(long, value_name = "HOST[:PID]")]
+    stopped: Vec<Stopped>,
     /// Destroy it whatever needs it. Those messages can never be read again
     #[arg(long)]
     force: bool,
@@ -35,6 +39,7 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     Session::run(context, Action::Key, command, |session| {
         // Tried first, so that a mistake does not wait for a long scan. No lock is held during it.
         let doomed = destroy(args, session)?.1;
+        let sealers = Sealers::before_scan(session, &doomed, &args.stopped, args.force)?;
         let mut paths = args.scan.clone();
         let spool = Spool::new(&session.policy.audit.dir);
         paths.extend(spool.dir().exists().then(|| spool.dir().to_owned()));
@@ -49,6 +54,7 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         if destroyed != doomed && !args.force {
             bail!(Refused("the keyring changed during the scan: run the command again".into()));
         }
+        sealers.after_scan(edit.before().inventory())?;
         let keyring = session.commit(edit, &destroyed)?;
         for key in destroyed.iter().filter_map(|id| keyring.inventory().find(id)) {
             if context.json {

@@ -4,6 +4,7 @@ mod change;
 mod destroy;
 mod list;
 mod rewrap;
+mod sealers;
 pub mod session;
 
 use crate::context::{Context, Status};
@@ -23,7 +24,11 @@ enum Command {
     /// Give a rule a new key. Older keys still open what they sealed
     Rotate(change::RotateArgs),
     /// Make a staged or retired key the one that seals
-    Activate(change::ActivateArgs),
+    Activate(change::KeyArgs),
+    /// Stop a key from opening anything. Its messages wait until `key enable`
+    Disable(change::KeyArgs),
+    /// Let a disabled key open its messages again
+    Enable(change::KeyArgs),
     /// Destroy a key for good, once no message needs it
     Destroy(destroy::Args),
     /// Join another host's or a backup's copy of this keyring
@@ -38,6 +43,8 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
         Command::List => list::run(context),
         Command::Rotate(args) => change::rotate(&args, context),
         Command::Activate(args) => change::activate(&args, context),
+        Command::Disable(args) => change::disable(&args, context),
+        Command::Enable(args) => change::enable(&args, context),
         Command::Destroy(args) => destroy::run(&args, context),
         Command::Merge(args) => change::merge(&args, context),
         Command::Rewrap(args) => rewrap::run(&args, context),

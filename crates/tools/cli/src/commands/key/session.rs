@@ -81,7 +81,17 @@ impl Session {
             }),
         };
         recorded.context("the keyring is unchanged")?;
-        Ok(edit.commit()?)
+        let is_upgrade = after.version() > edit.before().inventory().version();
+        let keyring = edit.commit()?;
+        if is_upgrade {
+            warn(format_args!(
+                "the keyring now has format version {}, which the first release of mqseal cannot \
+                 read. Every host that shares it must be upgraded, and its brokers and programs \
+                 restarted",
+                after.version()
+            ));
+        }
+        Ok(keyring)
     }
 
     /// The record of this command's success, to be filled in.

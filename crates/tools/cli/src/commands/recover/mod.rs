@@ -124,6 +124,9 @@ impl Recovery<'_> {
     ) -> anyhow::Result<(String, Vec<u8>, Vec<u8>)> {
         let key = match self.keyring.find(&header.key) {
             Key::Usable(key) => key,
+            Key::Disabled(_) => {
+                bail!("key {0} is disabled: see `mqseal key enable {0}`", header.key.short())
+            }
             Key::Destroyed(_) => bail!("key {} was destroyed", header.key.short()),
             Key::Unknown => {
                 bail!("key {} is not in this keyring: see `mqseal key merge`", header.key.short())
