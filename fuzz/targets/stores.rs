@@ -1,4 +1,4 @@
-//! The readers of brokers' stores: KahaDB, dumps, tar, gzip and loose envelopes.
+//! The readers of brokers' stores: journals, dumps, listings, archives, encodings and loose envelopes.
 
 #![no_main]
 
@@ -10,19 +10,22 @@ use flate2::write::{GzEncoder, ZlibEncoder};
 use libfuzzer_sys::fuzz_target;
 use mqseal_envelope::{KeyId, SealingKey, Suite, seal, sealed_len};
 use mqseal_fuzz::seed;
-use mqseal_stores::{Found, Gap, Limits, Place, Visitor, read};
+use mqseal_stores::{Found, Gap, Limits, Place, Span, Visitor, read};
 
 fuzz_target!(init: seed("stores", seeds()), |input: &[u8]| {
-    let mut runs = Runs(0);
+    let mut streams = Streams(0);
     let limits = Limits { hold: 1 << 20, unpacked: 1 << 16 };
-    read(Path::new("store"), input.len() as u64, &mut &*input, limits, &mut runs);
-    assert_eq!(runs.0, 0, "every run ends");
+    let (_, shares) = read(Path::new("store"), input.len() as u64, &mut &*input, limits, &mut streams);
+    assert_eq!(streams.0, 0, "every stream ends");
+    let counted = shares.structure + shares.padding + shares.searched + shares.packed;
+    assert!(counted >= input.len() as u64, "every byte is accounted for");
+    assert!(shares.packed > 0 || counted == input.len() as u64, "and only once");
 });
 
-/// Counts the open runs.
-struct Runs(usize);
+/// Counts the open streams.
+struct Streams(usize);
 
-impl Visitor for Runs {
+impl Visitor for Streams {
     fn found(&mut self, found: &Found<'_>) {
         assert!(found.place.to_string().starts_with("store"));
     }
@@ -31,15 +34,15 @@ impl Visitor for Runs {
         assert!(!gap.reason.is_empty());
     }
 
-    fn begin_run(&mut self, _: &Place) {
+    fn begin_stream(&mut self, _: &Place) {
         self.0 += 1;
     }
 
-    fn run_bytes(&mut self, level: usize, _: &[u8]) {
-        assert!(level < self.0, "bytes belong to an open run");
+    fn search(&mut self, level: usize, _: &Span<'_>) {
+        assert!(level < self.0, "bytes belong to an open stream");
     }
 
-    fn end_run(&mut self) {
+    fn end_stream(&mut self) {
         self.0 -= 1;
     }
 }
@@ -61,7 +64,16 @@ fn seeds() -> Vec<Vec<u8>> {
     let (zlib, gzip) = (zlib.finish().unwrap(), gzip.finish().unwrap());
     let archives = [tar(b'0', &envelope), [tar(b'x', b"9 path=a\n"), tar(b'0', &gzip)].concat()];
     let journals = [journal(&envelope, false), journal(&zlib, true)];
-    [envelope, dump.into(), gzip].into_iter().chain(archives).chain(journals).collect()
+    let texts = [
+        format!("1\tqueue://Q\tID:a\t\\\\x{hex}\n'\\000\\211MQSEAL\\000' '\\0\\0' iU1RU0VBTAABAQAAAAAA"),
+        "0000000: 894d 5153 4541 4c00  .MQSEAL.\n*\n0000020: 3431 3131 3131 3131\n0x34, 0x31".into(),
+        " MQOPEN - 'Q'\n****Message descriptor****\n Format : 'MQSTR'\n length - 2 bytes\n00000000:  4142 'AB'".into(),
+        "mqseal sandbox log 1\n{\"do\":\"define\",\"queue\":{\"name\":\"Q\"}}\n{\"do\":\"put\",\"queue\":\"Q\",\"lengths\":[0,1]}\nMD  ".into(),
+        "PGDMP\x01\x0e\0\x04\x08\x01".to_owned() + &"\0".repeat(60) + "\x01\0\x01\0\0\0\0\x01\0\0\0a\0\0\0\0\0",
+        "PK\x03\x04\x14\0\x08\0\x08\0".to_owned() + &"\0".repeat(20) + "\x03\0",
+    ];
+    let texts = texts.map(String::into_bytes);
+    [envelope, dump.into(), gzip].into_iter().chain(texts).chain(archives).chain(journals).collect()
 }
 
 fn journal(content: &[u8], compressed: bool) -> Vec<u8> {

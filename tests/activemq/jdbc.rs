@@ -1,97 +1,10 @@
 //! The JDBC store, on a private PostgreSQL server.
 
-use std::fs;
-use std::net::TcpListener;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-
-use mqseal_tests::activemq::Broker;
-use mqseal_tests::ibmmq::eventually;
-use mqseal_tests::{Site, files_holding, succeeds, tool};
+use mqseal_tests::Site;
+use mqseal_tests::postgres::Postgres;
 
 use crate::features::warnings;
 use crate::{ENVELOPE, clients, rule};
-
-/// A server on loopback, which is stopped when dropped.
-struct Postgres {
-    programs: PathBuf,
-    dir: tempfile::TempDir,
-    port: String,
-    process: Child,
-}
-
-impl Postgres {
-    fn start() -> Option<Self> {
-        const NOBODY: u32 = 65534;
-        let (programs, dir) = (tool("postgresql")?, tempfile::tempdir().unwrap());
-        // SAFETY: it takes nothing and cannot fail.
-        let is_root = unsafe { libc::geteuid() } == 0;
-        if is_root {
-            std::os::unix::fs::chown(dir.path(), Some(NOBODY), Some(NOBODY)).unwrap();
-        }
-        let server = |program| {
-            let mut command = Command::new(programs.join(program));
-            command.current_dir(dir.path()).args(["-D", "data"]);
-            // PostgreSQL does not run as root.
-            if is_root {
-                command.uid(NOBODY).gid(NOBODY);
-            }
-            command
-        };
-        succeeds(server("initdb").args(["-U", "broker", "-A", "trust", "-E", "UTF8", "--no-sync"]));
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let port = port.to_string();
-        let process = server("postgres")
-            .args(["-h", "127.0.0.1", "-p", &port, "-k", "", "-F"])
-            .stderr(fs::File::create(dir.path().join("log")).unwrap())
-            .stdin(Stdio::null())
-            .spawn()
-            .unwrap();
-        let postgres = Self { programs, dir, port, process };
-        eventually(|| postgres.psql("SELECT 1").output().unwrap().status.success());
-        Some(postgres)
-    }
-
-    fn psql(&self, statement: &str) -> Command {
-        let mut command = Command::new(self.programs.join("psql"));
-        command.args(["-XAt", "-h", "127.0.0.1", "-p", &self.port, "-U", "broker", "postgres"]);
-        command.args(["-c", statement]);
-        command
-    }
-
-    fn rows(&self, statement: &str) -> Vec<String> {
-        succeeds(&mut self.psql(statement)).lines().map(String::from).collect()
-    }
-
-    /// Whether its tables, its write-ahead log or its own log hold a text.
-    fn holds(&self, text: &str) -> bool {
-        self.rows("CHECKPOINT");
-        !files_holding(self.dir.path(), text).is_empty()
-    }
-
-    fn broker(&self, site: &Site) -> Broker {
-        let mut broker = site.broker("broker");
-        fs::copy("/usr/share/java/postgresql.jar", broker.dir.join("lib/postgresql.jar")).unwrap();
-        broker.settings.elements = format!(
-            "<persistenceAdapter><jdbcPersistenceAdapter><dataSource>
-               <bean xmlns='http://www.springframework.org/schema/beans' class='org.postgresql.ds.PGSimpleDataSource'>
-                 <property name='url' value='jdbc:postgresql://127.0.0.1:{}/postgres?user=broker'/>
-               </bean>
-             </dataSource></jdbcPersistenceAdapter></persistenceAdapter>",
-            self.port
-        );
-        broker
-    }
-}
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        // SAFETY: the child has not been waited for, so the id is still its own.
-        unsafe { libc::kill(self.process.id() as i32, libc::SIGQUIT) };
-        let _ = self.process.wait();
-    }
-}
 
 #[test]
 fn rows_are_sealed_and_outlast_a_restart_until_the_plugin_is_taken_out() {

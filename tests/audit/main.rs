@@ -1,8 +1,16 @@
 //! The scan and the trail, through the installed command.
 
+mod backups;
+mod clean;
+mod databases;
+mod dumps;
 mod page;
 mod scan;
+mod stores;
 mod trail;
+mod waiting;
+
+const CARD: &str = "4111 1111 1111 1111";
 
 const RULES: &str = "[[protect]]\nname = 'pay'\nqueues = ['PAY.*']\nallow.get = ['user:app']\n";
 

@@ -9,35 +9,16 @@ use mqseal_mqformat::{codepage, descriptor};
 use mqseal_tests::activemq::{Clients, scan};
 use mqseal_tests::ibmmq::text_md;
 use mqseal_tests::{Site, succeeds};
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::RULES;
-
-const CARD: &str = "4111 1111 1111 1111";
-
-fn envelope(site: &Site) -> Vec<u8> {
-    let manager = site.manager("source", &["PAY.Q"]);
-    manager.put("app", "PAY.Q", &CARD.repeat(30)).unwrap();
-    manager.stored("PAY.Q").data
-}
+use crate::stores::{envelope, rows, scan_files};
+use crate::{CARD, RULES};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(bytes).unwrap();
     packed.finish().unwrap()
-}
-
-/// Scans a new folder with these files.
-fn scan_files(site: &Site, files: &[(&str, &[u8])], options: &[&str]) -> Value {
-    let dir = tempfile::tempdir_in(site.dir()).unwrap();
-    files.iter().for_each(|(name, bytes)| fs::write(dir.path().join(name), bytes).unwrap());
-    scan(site, &[dir.path()], options)
-}
-
-fn rows(report: &Value) -> Vec<Value> {
-    let all = report["destinations"].as_array().unwrap().iter();
-    all.map(|row| json!([row["name"], row["sealed"], row["clear"], row["damaged"]])).collect()
 }
 
 #[test]
@@ -114,35 +95,6 @@ fn any_file_is_read_byte_by_byte_with_or_without_keys() {
 }
 
 #[test]
-fn a_dump_is_read_message_by_message() {
-    let site = Site::new(RULES);
-    let whole = envelope(&site);
-    let message = |format: &str, data: &[u8]| {
-        let lines: String =
-            data.chunks(25).map(|line| format!("X {}\n", hex::encode_upper(line))).collect();
-        format!("A VER 2\nA ENC 546\nA CCS 1208\nA FMT {format:8}\nA MSI 414D51\n{lines}\n")
-    };
-    let header = "* DMPMQMSG Version:8.0 Created:Tue Mar 31 10:00:00 2026\n* Qmgr  = QM1\n* Queue = PAY.Q\n\n";
-    let dump = [
-        header.into(),
-        message("", &whole),
-        message("MQSTR", CARD.as_bytes()),
-        message("", &whole[..100]),
-    ]
-    .concat();
-    let report = scan_files(&site, &[("dump.txt", dump.as_bytes())], &[]);
-    assert_eq!(rows(&report), [json!(["PAY.Q", 1, 1, 1])]);
-    let mut kinds: Vec<_> = report["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["kind"].as_str().unwrap())
-        .collect();
-    kinds.sort();
-    assert_eq!(kinds, ["card", "clear-message", "damaged"]);
-}
-
-#[test]
 fn text_is_found_in_any_encoding_and_inside_archives_and_is_masked() {
     let site = Site::new(RULES);
     fs::write(site.dir().join("names"), "\u{feff}Zoë Müller-Lüdenscheidt\r\n\r\n").unwrap();
@@ -182,7 +134,7 @@ fn text_is_found_in_any_encoding_and_inside_archives_and_is_masked() {
 fn what_it_cannot_vouch_for_never_passes_and_nothing_hangs_it() {
     let site = Site::new(RULES);
     let whole = envelope(&site);
-    let unopenable: [&[u8]; 2] = [b"PK\x03\x04....", &gzip(&[b'x'; 100_000])[..100]];
+    let unopenable: [&[u8]; 2] = [b"PK\x03\x04\x14\0\0\0\x08\0", &gzip(&[b'x'; 100_000])[..100]];
     for bytes in unopenable {
         assert_eq!(
             scan_files(&site, &[("q", &whole), ("backup", bytes)], &[])["verdict"],
@@ -227,11 +179,56 @@ fn what_it_cannot_vouch_for_never_passes_and_nothing_hangs_it() {
 fn a_decompression_bomb_is_given_up_on() {
     let site = Site::new(RULES);
     let bomb = gzip(&gzip(&vec![0; 1 << 20]).repeat(64));
-    let limits = mqseal_stores::Limits { hold: 0, unpacked: 1 << 20 };
+    let limits = mqseal_stores::Limits { hold: 0, unpacked: 1 << 16 };
     fs::write(site.dir().join("bomb"), gzip(&bomb.repeat(1000))).unwrap();
     let coverage = mqseal_stores::for_each(&[site.dir().join("bomb")], limits, |_| {});
     assert!(
         coverage.gaps.iter().any(|gap| gap.reason.contains("more than the limit")),
         "{coverage:?}"
     );
+}
+
+#[test]
+fn a_list_of_texts_is_read_however_it_was_saved() {
+    let site = Site::new(RULES);
+    let whole = envelope(&site);
+    let utf16 = |text: &str| codepage::encode(1200, false, text).unwrap();
+    for list in [
+        b"Smith \nJones\t\n".to_vec(),
+        b"Smith\rJones\r".into(),
+        b"\xef\xbb\xbfSmith\r\n\r\n\xef\xbb\xbf Jones\xc2\xa0\r\n\x1a".into(),
+        b"\"Smith\",\r\nJones;;\r\n".into(),
+        utf16("\u{feff}Smith\r\nJones"),
+        utf16("Smith\r\nJones"),
+    ] {
+        fs::write(site.dir().join("names"), &list).unwrap();
+        let files = [("q", &whole[..]), ("log", b"<Smith><Jones>")];
+        let report = scan_files(&site, &files, &["--find-file", "names"]);
+        assert_eq!(report["findings"].as_array().unwrap().len(), 2, "{list:?}");
+    }
+    fs::write(site.dir().join("names"), b"Smith\nM\xfcller\n").unwrap();
+    let run = site.run(&["audit", "scan", "source", "--find-file", "names"]);
+    assert!(run.status == 2 && run.stderr.contains("names:2: "), "{run:?}");
+}
+
+#[test]
+fn the_most_texts_are_found_under_a_limit_on_memory_and_more_are_refused() {
+    let (site, mut rng) = (Site::new(RULES), fastrand::Rng::with_seed(3));
+    let mut text = || (0..1600).map(|_| rng.alphabetic()).collect::<String>();
+    let texts: Vec<_> = (0..10_000).map(|_| text()).collect();
+    fs::write(site.dir().join("texts"), texts.join("\n")).unwrap();
+    fs::write(site.dir().join("log"), format!("{} {}", texts[9_999], &texts[7][..1599])).unwrap();
+    let limited = "ulimit -d 200000 && exec \"$0\" audit scan log --find-file texts --json";
+    let mut command = Command::new("bash");
+    command.args(["-c", limited]).arg(mqseal_tests::installed("bin/mqseal"));
+    let output = command.current_dir(site.dir()).output().unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{output:?}") };
+    assert!(finding["detail"].as_str().unwrap().starts_with("text 10000 "));
+
+    for (list, cause) in [(texts.join("\n").repeat(2), "16 MiB"), ("x\n".repeat(10_001), "10000")] {
+        fs::write(site.dir().join("texts"), list).unwrap();
+        let run = site.run(&["audit", "scan", "log", "--find-file", "texts"]);
+        assert!(run.status == 2 && run.stderr.contains(cause), "{run:?}");
+    }
 }

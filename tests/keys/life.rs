@@ -42,16 +42,27 @@ fn a_key_is_destroyed_only_when_the_stores_show_that_nothing_needs_it() {
     let destroy = |path| site.run(&["key", "destroy", &key, "--scan", path]);
     assert!(destroy("QM").stderr.contains("an active key cannot be destroyed"));
     site.run(&["key", "rotate", "pay"]).ok();
-    for folder in ["empty", "packed", "clean"] {
+    for folder in ["empty", "packed", "logs", "clean", "split"] {
         fs::create_dir(site.dir().join(folder)).unwrap();
     }
     fs::write(site.dir().join("packed/backup.zip"), b"PK\x03\x04").unwrap();
-    fs::write(site.dir().join("clean/log"), b"nothing").unwrap();
+    fs::write(site.dir().join("logs/log"), b"nothing").unwrap();
+    let stores = site.manager("other", &["PAY"]);
+    stores.put("app", "PAY", "under the new key").unwrap();
+    let newer = stores.stored("PAY").data;
+    fs::write(site.dir().join("clean/q"), &newer).unwrap();
+    // A log's page header, in the middle of the key's id.
+    let log = fs::read(site.dir().join("QM/queues.log")).unwrap();
+    let older = &log[memchr::memmem::find(&log, &mqseal_envelope::MAGIC).unwrap()..][..120];
+    let split = [&newer, &older[..20], &[0x55; 56][..], &older[20..]].concat();
+    fs::write(site.dir().join("split/S0000001.LOG"), split).unwrap();
     let refusals = [
         ("QM", "needed by 2 messages:\n  2 in QM/queues.log on PAY"),
         ("empty", "no file"),
         ("packed", "zip"),
         ("missing", "missing"),
+        ("logs", "saw no envelope"),
+        ("split", "a piece of an envelope names the key"),
     ];
     for (path, why) in refusals {
         let run = destroy(path);
@@ -64,7 +75,7 @@ fn a_key_is_destroyed_only_when_the_stores_show_that_nothing_needs_it() {
     site.run(&["key", "merge", "backup.json"]).ok();
     assert_eq!(site.keys("destroyed"), [&*key]);
     assert!(site.run(&["recover", "QM", "--out", "out"]).stderr.contains("was destroyed"));
-    assert_eq!(site.records(&["--action", "key", "--outcome", "refused"]).len(), 5);
+    assert_eq!(site.records(&["--action", "key", "--outcome", "refused"]).len(), 7);
 }
 
 #[test]

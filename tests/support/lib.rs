@@ -3,6 +3,7 @@
 pub mod activemq;
 pub mod ibmmq;
 pub mod ledger;
+pub mod postgres;
 mod site;
 
 use std::path::{Path, PathBuf};

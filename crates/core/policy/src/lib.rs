@@ -25,5 +25,5 @@ pub use master::Master;
 pub use pattern::{Kind, Pattern, Wildcards};
 pub use policy::{Audit, Checkpoints, DEFAULT_POLICY, Keys, OnFailure, Policy};
 pub use rule::{Boundary, Lines, Rule, Select, Tenant, Verb};
-pub use text::{MAX_FILE_BYTES, read_file};
+pub use text::{MAX_FILE_BYTES, decode_file, is_invisible, plain_quote, read_file};
 pub use warnings::Warning;

@@ -18,6 +18,11 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
+/// The text of any file that people write, read as a policy's is.
+pub fn decode_file(path: &Path, bytes: &[u8]) -> Result<String, Error> {
+    decode(bytes).map_err(|mistake| mistake.in_file(path))
+}
+
 pub(crate) fn unreadable(error: &io::Error) -> Mistake {
     let suggestion = match error.kind() {
         ErrorKind::NotFound => "check the path, or create a policy with `mqseal init DIR`",
@@ -32,7 +37,7 @@ pub(crate) fn unreadable(error: &io::Error) -> Mistake {
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, Mistake> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         let cause = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
-        return Err(Mistake::new(0, cause, "check that it is the policy file"));
+        return Err(Mistake::new(0, cause, "check that it is the right file"));
     }
     // TOML starts with an ASCII character, so UTF-16 shows in the first two bytes.
     let text = match bytes {
@@ -50,7 +55,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, Mistake> {
 }
 
 /// Whether `c` cannot be seen, or passes for a plain space, in an editor.
-pub(crate) fn is_invisible(c: char) -> bool {
+pub fn is_invisible(c: char) -> bool {
     c.is_control()
         || (c.is_whitespace() && c != ' ')
         || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
@@ -59,6 +64,12 @@ pub(crate) fn is_invisible(c: char) -> bool {
 
 pub(crate) fn is_curly_quote(c: char) -> bool {
     matches!(c, '\u{2018}'..='\u{201f}' | '\u{ab}' | '\u{bb}')
+}
+
+/// The quote that was typed, if `c` is what a word processor makes of one.
+pub fn plain_quote(c: char) -> Option<char> {
+    let is_single = matches!(c, '\u{2018}'..='\u{201b}');
+    is_curly_quote(c).then_some(if is_single { '\'' } else { '"' })
 }
 
 const SAVE_AS_UTF8: &str = "save it as UTF-8";

@@ -39,8 +39,7 @@ enum Encoding {
 /// A card number that was found.
 pub(crate) struct Card {
     pub at: usize,
-    /// Its first six and last four digits.
-    pub masked: String,
+    pub digits: String,
     pub encoding: &'static str,
 }
 
@@ -64,8 +63,8 @@ pub(crate) fn find(bytes: &[u8], mut found: impl FnMut(Card)) {
                 _ => &[],
             };
             for &(encoding, name) in encodings {
-                if let Some(masked) = Text(bytes, encoding).card(at) {
-                    found(Card { at, masked, encoding: name });
+                if let Some(digits) = Text(bytes, encoding).card(at) {
+                    found(Card { at, digits, encoding: name });
                 }
             }
         }
@@ -93,7 +92,7 @@ impl Text<'_> {
         }
     }
 
-    /// The card that starts at `at`, masked.
+    /// The digits of the card that starts at `at`.
     fn card(self, at: usize) -> Option<String> {
         let char = |index: usize| self.char(at, index as isize);
         let before = self.char(at, -1);
@@ -104,7 +103,7 @@ impl Text<'_> {
             |from: usize| (from..from + 20).take_while(|&i| char(i).is_ascii_digit()).count();
         let checked = |span: usize| {
             let digits: Vec<_> = (0..span).map(char).filter(u8::is_ascii_digit).collect();
-            is_card(&digits).then(|| mask(&digits))
+            is_card(&digits).then(|| digits.into_iter().map(char::from).collect())
         };
         match group(0) {
             length @ 13..=19 => checked(length).filter(|_| !self.is_in_hex_word(at, length)),
@@ -150,11 +149,10 @@ fn is_card(digits: &[u8]) -> bool {
     issued && luhn.sum::<u32>() % 10 == 0
 }
 
-fn mask(digits: &[u8]) -> String {
-    let shown = |place| place < 6 || place + 4 >= digits.len();
-    digits
-        .iter()
-        .enumerate()
-        .map(|(place, &digit)| if shown(place) { digit as char } else { '*' })
-        .collect()
+impl Card {
+    /// Its first six and last four digits.
+    pub fn masked(&self) -> String {
+        let len = self.digits.len();
+        format!("{}{}{}", &self.digits[..6], "*".repeat(len - 10), &self.digits[len - 4..])
+    }
 }

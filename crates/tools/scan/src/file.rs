@@ -5,19 +5,32 @@ use std::io::{self, Read};
 use mqseal_envelope::{Envelope, Header};
 use mqseal_keys::Found as Key;
 use mqseal_policy::Policy;
-use mqseal_stores::{Content, Destination, Found, Gap, Limits, Message, Place, StoreFile, Visitor};
+use mqseal_stores::{
+    Change, Content, Destination, Found, Gap, Limits, Message, Place, Span, StoreFile, Visitor,
+};
 use sha2::{Digest, Sha256};
 
 use crate::Scan;
-use crate::report::{Counts, FileRow, Finding, Tally};
-use crate::search::{Hit, Searcher};
+use crate::journals::{Journals, Open};
+use crate::report::{Counts, FileRow, Finding};
+use crate::search::{CHANCE, Hit, Searcher, search_once};
+use crate::tally::Tally;
 
 struct Looking<'a> {
     scan: &'a Scan<'a>,
+    journals: &'a Journals,
     tally: Tally,
     /// The streams that are open, outermost first.
-    runs: Vec<(Place, Searcher)>,
+    streams: Vec<Stream>,
     plain: Vec<u8>,
+}
+
+struct Stream {
+    place: Place,
+    searcher: Searcher,
+    journal: Option<Open>,
+    /// How much plaintext had been found when it began.
+    leaks_before: u64,
 }
 
 struct Hashing<'a, R> {
@@ -27,9 +40,14 @@ struct Hashing<'a, R> {
     progress: &'a dyn Fn(u64),
 }
 
-pub(crate) fn scan(scan: &Scan<'_>, file: &StoreFile, limits: Limits) -> Tally {
+pub(crate) fn scan(
+    scan: &Scan<'_>,
+    journals: &Journals,
+    file: &StoreFile,
+    limits: Limits,
+) -> Tally {
     let mut looking =
-        Looking { scan, tally: Tally::default(), runs: Vec::new(), plain: Vec::new() };
+        Looking { scan, journals, tally: Tally::default(), streams: Vec::new(), plain: Vec::new() };
     let source = match file.open() {
         Ok(source) => source,
         Err(gap) => {
@@ -38,7 +56,8 @@ pub(crate) fn scan(scan: &Scan<'_>, file: &StoreFile, limits: Limits) -> Tally {
         }
     };
     let mut source = Hashing { source, hash: Sha256::new(), bytes: 0, progress: scan.progress };
-    let format = mqseal_stores::read(&file.path, file.len, &mut source, limits, &mut looking);
+    let (format, shares) =
+        mqseal_stores::read(&file.path, file.len, &mut source, limits, &mut looking);
     // The hash is of the whole file. A failure to read it has been reported already.
     let _ = io::copy(&mut source, &mut io::sink());
     let row = FileRow {
@@ -47,6 +66,7 @@ pub(crate) fn scan(scan: &Scan<'_>, file: &StoreFile, limits: Limits) -> Tally {
         bytes: source.bytes,
         sha256: hex::encode(source.hash.finalize()),
         sealed: looking.tally.counts.sealed,
+        shares,
     };
     looking.tally.files.push(row);
     looking.tally
@@ -55,13 +75,11 @@ pub(crate) fn scan(scan: &Scan<'_>, file: &StoreFile, limits: Limits) -> Tally {
 impl Visitor for Looking<'_> {
     fn found(&mut self, found: &Found<'_>) {
         let (mut counts, message) = (Counts::default(), found.message);
-        // A log's page header may split an envelope, and a report quotes only the start of one.
-        let may_be_cut = message.is_none_or(|message| message.report);
+        // A log's page header may split a loose envelope.
+        let may_be_cut = message.is_none_or(|message| message.may_be_cut);
         let verified = match found.content {
             Content::Clear { .. } => return self.clear(found),
-            Content::Sealed { header, bytes } => {
-                bytes.and_then(|bytes| self.verify(&header, bytes))
-            }
+            Content::Sealed { verified, .. } => verified,
             Content::Broken { .. } => Some(false),
         };
         match verified {
@@ -84,28 +102,9 @@ impl Visitor for Looking<'_> {
     }
 
     fn gap(&mut self, gap: Gap) {
-        self.tally.doubt(gap.to_string());
+        self.tally.gap(gap);
     }
 
-    fn begin_run(&mut self, place: &Place) {
-        self.runs.push((place.clone(), Searcher::default()));
-    }
-
-    fn run_bytes(&mut self, level: usize, bytes: &[u8]) {
-        if let Some((place, searcher)) = self.runs.get_mut(level) {
-            searcher.feed(self.scan.needles, bytes, &mut |hit| note(&mut self.tally, place, hit));
-        }
-    }
-
-    fn end_run(&mut self) {
-        if let Some((place, searcher)) = self.runs.pop() {
-            searcher.finish(self.scan.needles, &mut |hit| note(&mut self.tally, &place, hit));
-        }
-    }
-}
-
-impl Looking<'_> {
-    /// Whether both sections verify. `None` if the key is not at hand.
     fn verify(&mut self, header: &Header, bytes: &[u8]) -> Option<bool> {
         let Key::Usable(key) = self.scan.keyring?.find(&header.key) else { return None };
         let Ok(envelope) = Envelope::parse(bytes) else { return Some(false) };
@@ -114,6 +113,50 @@ impl Looking<'_> {
         Some(envelope.head().is_ok() && envelope.body_into(&mut self.plain).is_ok())
     }
 
+    fn begin_stream(&mut self, place: &Place) {
+        let (place, leaks_before) = (place.clone(), self.tally.leaks);
+        self.streams.push(Stream {
+            place,
+            searcher: Searcher::default(),
+            journal: None,
+            leaks_before,
+        });
+    }
+
+    fn search(&mut self, level: usize, span: &Span<'_>) {
+        let Stream { place, searcher, .. } = &mut self.streams[level];
+        searcher
+            .feed(self.scan.needles, span, &mut |hit| note(self.scan, &mut self.tally, place, hit));
+    }
+
+    fn guess(&mut self, how: &'static str, span: &Span<'_>, new: usize) {
+        let Some(Stream { place, .. }) = self.streams.last() else { return };
+        search_once(self.scan.needles, span, new, &mut |mut hit| {
+            hit.offset = span.offset;
+            hit.detail.extend([", inside ", how].into_iter().filter(|_| !how.is_empty()));
+            note(self.scan, &mut self.tally, place, hit);
+        });
+    }
+
+    fn end_stream(&mut self) {
+        let Some(Stream { place, mut searcher, journal, leaks_before }) = self.streams.pop() else {
+            return;
+        };
+        searcher
+            .finish(self.scan.needles, &mut |hit| note(self.scan, &mut self.tally, &place, hit));
+        journal
+            .into_iter()
+            .for_each(|open| self.journals.close(open, self.tally.leaks - leaks_before));
+    }
+
+    fn change(&mut self, place: &Place, unit: Option<u64>, change: &Change<'_>) {
+        if let Some(stream) = self.streams.last_mut() {
+            self.journals.note(&mut stream.journal, place, unit, change);
+        }
+    }
+}
+
+impl Looking<'_> {
     fn clear(&mut self, found: &Found<'_>) {
         let Some(message) = found.message else { return };
         // A report without data has nothing to seal.
@@ -145,7 +188,15 @@ impl Looking<'_> {
     }
 }
 
-fn note(tally: &mut Tally, place: &Place, Hit { kind, offset, detail }: Hit) {
+fn note(scan: &Scan<'_>, tally: &mut Tally, place: &Place, hit: Hit) {
+    let Hit { kind, offset, detail, card } = hit;
+    // Logs and quarantine records name keys, and a short id may be all digits.
+    let mut keys = scan.inventory.into_iter().flat_map(|inventory| inventory.keys());
+    if card.is_some_and(|digits| keys.any(|key| key.id.short() == digits)) {
+        return;
+    } else if kind == CHANCE {
+        return tally.by_chance += 1;
+    }
     tally.find(Finding {
         kind,
         file: place.to_string(),

@@ -27,7 +27,10 @@ pub fn html(report: &Report) -> String {
         facts.iter().map(|(name, fact)| format!("<dt>{name}<dd>{}\n", text(fact))).collect();
     let sections = [
         findings(report),
+        journals(report),
         list("What could not be shown", &report.doubts),
+        shares(report),
+        list("Notes", &report.notes),
         destinations(report),
         keys(report),
         files(report),
@@ -72,6 +75,43 @@ fn findings(report: &Report) -> String {
     table("Findings", columns, rows) + &more.unwrap_or_default()
 }
 
+fn journals(report: &Report) -> String {
+    let rows = report.journals.iter().map(|row| {
+        let waiting = row.waiting_clear.map(|count| count.to_string()).unwrap_or_default();
+        [&row.file, &row.findings.to_string(), &waiting, &row.why_kept()].map(|it| text(it))
+    });
+    let columns = [
+        ("File", "text"),
+        ("Findings", "number"),
+        ("Clear, waiting", "number"),
+        ("Kept on disk by", "text"),
+    ];
+    if report.journals.is_empty() {
+        String::new()
+    } else {
+        table("Journal files with plaintext", columns, rows)
+    }
+}
+
+fn shares(report: &Report) -> String {
+    let shares = report.shares();
+    let whole = shares.iter().map(|it| it.1).sum::<u64>() as f64;
+    let rows = shares.into_iter().map(|(name, bytes, percent)| {
+        let class = if name == "verified envelopes" { "sealed" } else { "other" };
+        let width = 100.0 * bytes as f64 / whole;
+        let bar = format!("<div><i class=\"{class}\" style=\"width:{width:.1}%\"></i></div>");
+        [name.into(), bytes.to_string(), percent, bar]
+    });
+    let columns = [("Part", "text"), ("Bytes", "number"), ("Share", "number"), ("", "chart")];
+    let packed = match report.shares.packed {
+        0 => String::new(),
+        bytes => format!(
+            "<p class=\"note\">{bytes} bytes of archives and encoded text count as what they hold.</p>\n"
+        ),
+    };
+    table("What the bytes are", columns, rows) + &packed
+}
+
 fn destinations(report: &Report) -> String {
     let total = |row: &DestinationRow| row.counts.sealed + row.counts.clear + row.counts.damaged;
     let largest = report.destinations.iter().map(total).max().unwrap_or(0).max(1) as f64;
@@ -97,6 +137,7 @@ fn destinations(report: &Report) -> String {
             sealed.to_string(),
             clear.to_string(),
             damaged.to_string(),
+            row.backlog.map(|it| it.waiting.to_string()).unwrap_or_default(),
             format!("<div>{bars}</div>"),
         ]
     });
@@ -106,6 +147,7 @@ fn destinations(report: &Report) -> String {
         ("Sealed", "number"),
         ("Clear", "number"),
         ("Damaged", "number"),
+        ("Still waiting", "word"),
         ("", "chart"),
     ];
     let legend = "<p class=\"note\"><i class=\"sealed\"></i>sealed<i class=\"clear\"></i>clear, under a rule\

@@ -7,7 +7,8 @@ use std::path::Path;
 use mqseal_policy::Master;
 
 use crate::Scan;
-use crate::report::{Finding, Tally};
+use crate::report::Finding;
+use crate::tally::Tally;
 
 pub(crate) fn check(scan: &Scan<'_>, tally: &mut Tally) {
     let Some(master) = scan.policy.map(|policy| &policy.keys.master) else { return };

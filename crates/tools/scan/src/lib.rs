@@ -6,8 +6,12 @@ mod cards;
 mod file;
 mod html;
 mod hygiene;
+mod journals;
+mod needles;
+mod replay;
 mod report;
 mod search;
+mod tally;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -15,17 +19,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mqseal_keys::{Inventory, Keyring};
 use mqseal_policy::Policy;
-use mqseal_stores::{Limits, Listing};
+use mqseal_stores::{Limits, Listing, Place};
 
 pub use html::html;
-pub use report::{Counts, DestinationRow, FileRow, Finding, KeyRow, Report, Verdict};
-pub use search::Needles;
+pub use needles::{Needles, trim};
+pub use report::{
+    Backlog, Counts, DestinationRow, FileRow, Finding, JournalRow, KeyRow, Messages, Report,
+    Verdict,
+};
 
 /// How much memory all threads together spend on the envelopes that they verify, twice over.
 const HELD: usize = 24 << 20;
 
 /// Beyond this many, more threads only wait for the disk.
-const MAX_THREADS: usize = 16;
+const MAX_THREADS: usize = 8;
 
 /// What to scan, and with what.
 pub struct Scan<'a> {
@@ -52,12 +59,14 @@ impl Scan<'_> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = cores.min(MAX_THREADS).min(files.len()).max(1);
         let limits = Limits { hold: HELD / threads, ..Limits::default() };
-        let (next, total) = (AtomicUsize::new(0), Mutex::new(report::Tally::default()));
+        let (next, total) = (AtomicUsize::new(0), Mutex::new(tally::Tally::default()));
+        let journals = journals::Journals::new(self.listing);
         std::thread::scope(|scope| {
             for _ in 0..threads {
                 scope.spawn(|| {
                     while let Some(file) = files.get(next.fetch_add(1, Ordering::Relaxed)) {
-                        let tally = file::scan(self, file, limits);
+                        let tally = file::scan(self, &journals, file, limits);
+                        journals.passed(&Place::file(&file.path));
                         total.lock().expect("adding does not panic").add(tally);
                     }
                 });
@@ -65,6 +74,6 @@ impl Scan<'_> {
         });
         let mut total = total.into_inner().expect("adding does not panic");
         hygiene::check(self, &mut total);
-        total.conclude(self)
+        total.conclude(self, journals.conclude())
     }
 }

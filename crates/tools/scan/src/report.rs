@@ -1,20 +1,10 @@
 //! What a scan comes to.
 
-use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use mqseal_envelope::{Header, KeyId};
-use mqseal_stores::Destination;
+use mqseal_stores::Shares;
 use serde::{Serialize, Serializer};
-
-use crate::Scan;
-
-/// How many findings and doubts are listed. The rest are counted.
-const MAX_LISTED: usize = 1000;
-
-/// How many destinations and keys get a row. The rest share one.
-const MAX_ROWS: usize = 50_000;
 
 /// The result of a scan.
 #[derive(Debug, Serialize)]
@@ -31,6 +21,8 @@ pub struct Report {
     pub searched: Vec<String>,
     /// How many bytes were read.
     pub bytes: u64,
+    /// What those bytes are.
+    pub shares: Shares,
     /// The totals.
     #[serde(flatten)]
     pub counts: Counts,
@@ -40,6 +32,10 @@ pub struct Report {
     pub unlisted: u64,
     /// What keeps it from passing.
     pub doubts: Vec<String>,
+    /// What a reader should know, which does not change the verdict.
+    pub notes: Vec<String>,
+    /// The journal files that hold a finding.
+    pub journals: Vec<JournalRow>,
     /// What holds no data at rest, and was passed over.
     pub skipped: Vec<String>,
     /// The messages in known formats.
@@ -101,6 +97,37 @@ pub struct DestinationRow {
     pub rule: Option<String>,
     #[serde(flatten)]
     pub counts: Counts,
+    /// Only KahaDB and the sandbox record what was consumed.
+    #[serde(flatten)]
+    pub backlog: Option<Backlog>,
+}
+
+/// A destination's messages in journals, each counted once.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Backlog {
+    pub waiting: Messages,
+    /// Or expired, purged or rolled back.
+    pub consumed: Messages,
+}
+
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Messages {
+    pub sealed: u64,
+    pub clear: u64,
+}
+
+/// A journal file that holds plaintext.
+#[allow(missing_docs)]
+#[derive(Debug, Serialize)]
+pub struct JournalRow {
+    pub file: String,
+    pub findings: u64,
+    /// How many of its clear messages still wait, if that is known.
+    pub waiting_clear: Option<u64>,
+    /// Why the broker has not deleted it. With no reason, it goes at the next clean-up.
+    pub kept_by: Vec<String>,
 }
 
 /// One key.
@@ -127,162 +154,49 @@ pub struct FileRow {
     pub bytes: u64,
     pub sha256: String,
     pub sealed: u64,
+    pub shares: Shares,
 }
 
-/// What has been seen so far.
-#[derive(Default)]
-pub(crate) struct Tally {
-    pub counts: Counts,
-    pub files: Vec<FileRow>,
-    /// Clear messages of which it is not known whether a rule covers them.
-    pub unjudged: u64,
-    destinations: BTreeMap<Destination, Counts>,
-    keys: HashMap<KeyId, Counts>,
-    findings: Vec<Finding>,
-    unlisted: u64,
-    doubts: Vec<String>,
-}
-
-impl Tally {
-    pub fn count(
-        &mut self,
-        destination: Option<&Destination>,
-        header: Option<&Header>,
-        counts: Counts,
-    ) {
-        self.counts.add(counts);
-        destination.inspect(|destination| self.count_destination(destination, counts));
-        header.inspect(|header| self.count_key(header.key, counts));
-    }
-
-    fn count_destination(&mut self, destination: &Destination, counts: Counts) {
-        if let Some(row) = self.destinations.get_mut(destination) {
-            return row.add(counts);
-        }
-        let others = || Destination { name: "(others)".into(), topic: false };
-        let name = if self.destinations.len() < MAX_ROWS { destination.clone() } else { others() };
-        self.destinations.entry(name).or_default().add(counts);
-    }
-
-    fn count_key(&mut self, key: KeyId, counts: Counts) {
-        let has_row = self.keys.len() < MAX_ROWS || self.keys.contains_key(&key);
-        self.keys.entry(if has_row { key } else { KeyId([0; _]) }).or_default().add(counts);
-    }
-
-    pub fn find(&mut self, finding: Finding) {
-        if self.findings.len() < MAX_LISTED {
-            self.findings.push(finding)
-        } else {
-            self.unlisted += 1
-        }
-    }
-
-    pub fn doubt(&mut self, doubt: String) {
-        if self.doubts.len() < MAX_LISTED {
-            self.doubts.push(doubt);
-        }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.counts.add(other.counts);
-        self.files.extend(other.files);
-        self.unjudged += other.unjudged;
-        self.unlisted += other.unlisted;
-        other.destinations.iter().for_each(|(name, counts)| self.count_destination(name, *counts));
-        other.keys.into_iter().for_each(|(key, counts)| self.count_key(key, counts));
-        other.findings.into_iter().for_each(|finding| self.find(finding));
-        other.doubts.into_iter().for_each(|doubt| self.doubt(doubt));
-    }
-
-    pub fn conclude(mut self, scan: &Scan<'_>) -> Report {
-        self.add_doubts(scan);
-        self.findings.sort();
-        self.files.sort_by(|a, b| a.path.cmp(&b.path));
-        let verdict = match (self.findings.is_empty(), self.doubts.is_empty()) {
-            (false, _) => Verdict::Fail,
-            (true, false) => Verdict::Inconclusive,
-            (true, true) => Verdict::Pass,
+impl Report {
+    /// The shares that are not empty: what each is, its bytes, and its part of the whole.
+    pub fn shares(&self) -> Vec<(&'static str, u64, String)> {
+        let Shares { envelopes, structure, padding, searched, .. } = self.shares;
+        let whole = (envelopes + structure + padding + searched) as f64;
+        let percent = |bytes| match 100.0 * bytes as f64 / whole {
+            ..0.1 => "under 0.1%".to_owned(),
+            share => format!("{share:.1}%"),
         };
-        let mut searched = vec!["card numbers".to_owned(), "master keys".into()];
-        searched.extend(scan.policy.map(|_| "clear messages on covered destinations".into()));
-        searched.extend(scan.needles.shown.iter().cloned());
-        let row = |(destination, counts): (Destination, Counts)| {
-            let rule = scan.policy.and_then(|policy| crate::file::rule_of(policy, &destination));
-            DestinationRow {
-                rule: rule.map(Into::into),
-                name: destination.name,
-                topic: destination.topic,
-                counts,
-            }
-        };
-        Report {
-            verdict,
-            time: Timestamp::now(),
-            paths: scan.paths.iter().map(|path| path.display().to_string()).collect(),
-            policy: scan.policy.map(|policy| policy.path.display().to_string()),
-            searched,
-            bytes: self.files.iter().map(|file| file.bytes).sum(),
-            counts: self.counts,
-            keys: key_rows(scan, self.keys),
-            findings: self.findings,
-            unlisted: self.unlisted,
-            doubts: self.doubts,
-            skipped: scan.listing.skipped.iter().map(ToString::to_string).collect(),
-            destinations: self.destinations.into_iter().map(row).collect(),
-            files: self.files,
-        }
-    }
-
-    fn add_doubts(&mut self, scan: &Scan<'_>) {
-        scan.listing.gaps.iter().for_each(|gap| self.doubt(gap.to_string()));
-        self.doubts.sort();
-        for path in scan.paths {
-            let own = path.is_dir() || self.counts.sealed == 0;
-            if own && !self.files.iter().any(|file| file.sealed > 0 && file.path.starts_with(path))
-            {
-                self.doubt(format!(
-                    "{}: no envelope is there, so nothing shows that it is sealed",
-                    path.display()
-                ));
-            }
-        }
-        if self.unjudged > 0 {
-            let lacking = if scan.policy.is_some() {
-                "name no destination"
-            } else {
-                "were not judged: give --policy"
-            };
-            self.doubt(format!("{} clear messages {lacking}", self.unjudged));
-        }
+        let all = [
+            ("verified envelopes", envelopes),
+            ("known structure", structure),
+            ("padding", padding),
+            ("searched byte by byte", searched),
+        ];
+        all.into_iter()
+            .filter(|it| it.1 > 0)
+            .map(|(name, bytes)| (name, bytes, percent(bytes)))
+            .collect()
     }
 }
 
-fn key_rows(scan: &Scan<'_>, mut seen: HashMap<KeyId, Counts>) -> Vec<KeyRow> {
-    let known = scan.inventory.iter().flat_map(|inventory| inventory.keys()).map(|key| KeyRow {
-        id: key.id.short(),
-        rule: Some(key.rule.clone()),
-        tenant: key.tenant.clone(),
-        state: key.state.name(),
-        created: Some(key.created),
-        counts: seen.remove(&key.id).unwrap_or_default(),
-    });
-    let mut rows: Vec<_> = known.collect();
-    let unknown: BTreeMap<_, _> =
-        seen.into_iter().map(|(id, counts)| (id.short(), counts)).collect();
-    let row = |(id, counts)| KeyRow {
-        id,
-        rule: None,
-        tenant: None,
-        state: "unknown",
-        created: None,
-        counts,
-    };
-    rows.extend(unknown.into_iter().map(row));
-    rows
+impl std::fmt::Display for Messages {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} sealed, {} clear", self.sealed, self.clear)
+    }
+}
+
+impl JournalRow {
+    /// What keeps it on disk, in a sentence.
+    pub fn why_kept(&self) -> String {
+        match self.kept_by.is_empty() {
+            true => "nothing: a running broker deletes it at its next clean-up".into(),
+            false => self.kept_by.join("; "),
+        }
+    }
 }
 
 impl Counts {
-    fn add(&mut self, other: Self) {
+    pub(crate) fn add(&mut self, other: Self) {
         self.sealed += other.sealed;
         self.verified += other.verified;
         self.partial += other.partial;

@@ -1,47 +1,33 @@
 //! The search of a stream for what should not be in it, however it is cut into pieces.
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use std::ops::Range;
+
 use mqseal_keys::{MASTER_KEY_TEXT_LEN, find_master_key};
-use mqseal_mqformat::codepage;
+use mqseal_stores::Span;
 
 use crate::cards;
-
-/// The longest text that can be looked for, in bytes.
-const MAX_NEEDLE: usize = 4096;
-
-/// The most texts.
-const MAX_NEEDLES: usize = 10_000;
+use crate::needles::Needles;
 
 /// A stream is searched when this much of it has gathered.
 const BATCH: usize = 256 << 10;
 
-const ENCODINGS: [(i32, bool, &str); 7] = [
-    (1208, false, "UTF-8"),
-    (819, false, "ISO 8859-1"),
-    (1200, false, "UTF-16"),
-    (1200, true, "UTF-16"),
-    (37, false, "EBCDIC"),
-    (500, false, "EBCDIC"),
-    (1047, false, "EBCDIC"),
-];
+/// A text of fewer bytes than this turns up in ciphertext by chance.
+const SHORT: usize = 6;
 
-/// The texts to look for, in every encoding.
-pub struct Needles {
-    /// How each text is shown: numbered, and masked.
-    pub shown: Vec<String>,
-    matcher: Option<AhoCorasick>,
-    /// For each pattern, its text's number and its encoding.
-    patterns: Vec<(usize, &'static str)>,
-    /// How far past a match's start the search must be able to see.
-    reach: usize,
-}
+/// How many bytes on each side show whether a short text lies in noise.
+const NEIGHBOURS: usize = 16;
 
 /// Something that should not be there.
 pub(crate) struct Hit {
     pub kind: &'static str,
     pub offset: u64,
     pub detail: String,
+    /// A card's digits, which no report may show.
+    pub card: Option<String>,
 }
+
+/// The kind of a hit that is no finding: a short text in the midst of noise.
+pub(crate) const CHANCE: &str = "chance";
 
 /// The search of one stream.
 #[derive(Default)]
@@ -52,114 +38,131 @@ pub(crate) struct Searcher {
     reported: usize,
     /// Where in the window the last text that was found ends.
     matched: usize,
-}
-
-impl Needles {
-    /// Fails, with the cause, for a text that is empty or too long.
-    pub fn new(texts: &[String]) -> Result<Self, String> {
-        if texts.len() > MAX_NEEDLES {
-            return Err(format!(
-                "there are over {MAX_NEEDLES} texts to find: scan for fewer at a time"
-            ));
-        }
-        let (mut all, mut patterns, mut shown) = (Vec::new(), Vec::new(), Vec::new());
-        for (number, text) in texts.iter().enumerate() {
-            if text.is_empty() || text.len() > MAX_NEEDLE {
-                return Err(format!("text {} must have from 1 to {MAX_NEEDLE} bytes", number + 1));
-            }
-            let first = all.len();
-            for (ccsid, big_endian, name) in ENCODINGS {
-                let survives = |bytes: &Vec<u8>| {
-                    codepage::decode(ccsid, big_endian, bytes).as_ref() == Some(text)
-                };
-                let bytes = codepage::encode(ccsid, big_endian, text).filter(survives);
-                if let Some(bytes) = bytes.filter(|bytes| !all[first..].contains(bytes)) {
-                    all.push(bytes);
-                    patterns.push((number, name));
-                }
-            }
-            let length = text.chars().count();
-            let start: String = text.chars().take((length / 4).min(3)).collect();
-            shown.push(format!("text {} ({start}…, {length} characters)", number + 1));
-        }
-        let reach =
-            all.iter().map(Vec::len).fold(cards::REACH.max(MASTER_KEY_TEXT_LEN), usize::max);
-        let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&all);
-        let matcher =
-            (!all.is_empty()).then(build).transpose().map_err(|error| error.to_string())?;
-        Ok(Self { shown, matcher, patterns, reach })
-    }
+    /// The offsets at which noise is expected.
+    random: Vec<Range<u64>>,
 }
 
 impl Searcher {
-    pub fn feed(&mut self, needles: &Needles, bytes: &[u8], hit: &mut impl FnMut(Hit)) {
-        for piece in bytes.chunks(BATCH) {
+    pub fn feed(&mut self, needles: &Needles, span: &Span<'_>, hit: &mut impl FnMut(Hit)) {
+        if span.offset != self.start + self.window.len() as u64 {
+            self.finish(needles, hit);
+            self.start = span.offset;
+        }
+        if span.random {
+            self.random.push(span.offset..span.offset + span.bytes.len() as u64);
+        }
+        let reach = needles.longest.max(cards::REACH).max(MASTER_KEY_TEXT_LEN);
+        for piece in span.bytes.chunks(BATCH) {
             self.window.extend_from_slice(piece);
-            if self.window.len() >= BATCH + needles.reach {
-                let settled = self.window.len() - needles.reach;
+            if self.window.len() >= BATCH + reach {
+                let settled = self.window.len() - reach;
                 self.search(needles, settled, hit);
                 let dropped = settled - cards::REACH;
                 self.window.drain(..dropped);
                 self.start += dropped as u64;
+                self.random.retain(|range| range.end > self.start);
                 (self.reported, self.matched) =
                     (cards::REACH, self.matched.saturating_sub(dropped));
             }
         }
     }
 
-    pub fn finish(mut self, needles: &Needles, hit: &mut impl FnMut(Hit)) {
+    /// Searches what has gathered, which nothing will follow.
+    pub fn finish(&mut self, needles: &Needles, hit: &mut impl FnMut(Hit)) {
         self.search(needles, self.window.len(), hit);
+        self.window.clear();
+        self.random.clear();
+        (self.reported, self.matched) = (0, 0);
     }
 
     /// Reports what starts before `end` in the window, and was not reported before.
     fn search(&mut self, needles: &Needles, end: usize, hit: &mut impl FnMut(Hit)) {
-        let (window, new) = (&self.window, self.reported..end);
-        let mut report =
-            |kind, at: usize, detail| hit(Hit { kind, offset: self.start + at as u64, detail });
-        cards::find(window, |card| {
-            if new.contains(&card.at) {
-                report(
-                    "card",
-                    card.at,
-                    format!("card number {} in {}", card.masked, card.encoding),
-                );
-            }
-        });
-        let mut from = new.start;
-        while let Some(at) =
-            find_master_key(&window[from..]).map(|at| from + at).filter(|at| *at < end)
-        {
-            report(
-                "master-key",
-                at,
-                "a master key, which opens what it guards: keep it elsewhere".into(),
-            );
-            from = at + 1;
-        }
-        let from = new.start.max(self.matched);
-        let all = needles.matcher.iter().flat_map(|matcher| matcher.find_iter(&window[from..]));
-        for found in all.take_while(|found| from + found.start() < end) {
-            let (number, encoding) = needles.patterns[found.pattern()];
-            report(
-                "text",
-                from + found.start(),
-                format!("{} in {encoding}", needles.shown[number]),
-            );
-            self.matched = from + found.end();
-        }
+        let (start, random) = (self.start, &self.random);
+        let is_random = |at| random.iter().any(|range| range.contains(&(start + at as u64)));
+        let mut hit = |found: Hit| hit(Hit { offset: start + found.offset, ..found });
+        secrets(&self.window, self.reported..end, &mut hit);
+        let from = self.reported.max(self.matched);
+        self.matched = texts(needles, &self.window, from..end, is_random, &mut hit);
     }
+}
+
+/// Searches bytes that stand alone, and reports what starts in the first `new`.
+pub(crate) fn search_once(
+    needles: &Needles,
+    span: &Span<'_>,
+    new: usize,
+    hit: &mut impl FnMut(Hit),
+) {
+    secrets(span.bytes, 0..new, hit);
+    texts(needles, span.bytes, 0..new, |_| span.random, hit);
+}
+
+fn secrets(bytes: &[u8], starts: Range<usize>, hit: &mut impl FnMut(Hit)) {
+    cards::find(bytes, |card| {
+        if starts.contains(&card.at) {
+            let detail = format!("card number {} in {}", card.masked(), card.encoding);
+            hit(Hit { kind: "card", offset: card.at as u64, detail, card: Some(card.digits) });
+        }
+    });
+    let mut from = starts.start;
+    while bytes.len() - from >= MASTER_KEY_TEXT_LEN
+        && let Some(at) = find_master_key(&bytes[from..]).map(|at| from + at)
+        && at < starts.end
+    {
+        let detail = "a master key, which opens what it guards: keep it elsewhere".into();
+        hit(Hit { kind: "master-key", offset: at as u64, detail, card: None });
+        from = at + 1;
+    }
+}
+
+/// Gives where the last text ends.
+fn texts(
+    needles: &Needles,
+    bytes: &[u8],
+    mut starts: Range<usize>,
+    is_random: impl Fn(usize) -> bool,
+    hit: &mut impl FnMut(Hit),
+) -> usize {
+    while let Some(found) = needles.find(bytes, starts.clone()) {
+        let text = found.at..found.at + found.len;
+        let by_chance = found.len < SHORT && is_random(found.at) && lies_in_noise(bytes, &text);
+        let detail = format!("{} in {}", found.shown, found.encoding);
+        hit(Hit {
+            kind: if by_chance { CHANCE } else { "text" },
+            offset: found.at as u64,
+            detail,
+            card: None,
+        });
+        starts.start = text.end;
+    }
+    starts.start
+}
+
+/// Whether its neighbours seldom repeat, and come from both halves of the byte's range. Text in any
+/// encoding, and numbers and packed fields, do neither.
+fn lies_in_noise(bytes: &[u8], text: &Range<usize>) -> bool {
+    let before = &bytes[text.start.saturating_sub(NEIGHBOURS)..text.start];
+    let mut around = [before, &bytes[text.end..bytes.len().min(text.end + NEIGHBOURS)]].concat();
+    let (len, high) = (around.len(), around.iter().filter(|&&byte| byte >= 0x80).count());
+    around.sort_unstable();
+    around.dedup();
+    around.len() * 4 >= len * 3 && high * 8 > len && high * 8 < len * 7
 }
 
 #[cfg(test)]
 mod tests {
+    use mqseal_mqformat::codepage;
+
     use super::*;
+    use crate::needles::ENCODINGS;
 
     fn hits(texts: &[&str], bytes: &[u8], piece: usize) -> Vec<(u64, String)> {
-        let texts: Vec<_> = texts.iter().map(|text| text.to_string()).collect();
         let (needles, mut searcher, mut all) =
-            (Needles::new(&texts).unwrap(), Searcher::default(), Vec::new());
+            (Needles::new(texts).unwrap(), Searcher::default(), Vec::new());
         let mut hit = |hit: Hit| all.push((hit.offset, hit.detail));
-        bytes.chunks(piece).for_each(|piece| searcher.feed(&needles, piece, &mut hit));
+        for (offset, bytes) in (0..).step_by(piece).zip(bytes.chunks(piece)) {
+            searcher.feed(&needles, &Span { offset, bytes, random: false }, &mut hit);
+        }
         searcher.finish(&needles, &mut hit);
         all
     }
@@ -219,6 +222,30 @@ mod tests {
                         && detail.contains("(Zo…"))
                 );
             }
+        }
+    }
+
+    #[test]
+    fn tells_texts_apart_that_begin_alike() {
+        let texts = ["Acme", "Acme Holdings Limited", "Acme Holdings plc", "Holdings Inc"];
+        let found = hits(&texts, b"Acme Holdings plc, Acme Holdings Inc, Acme Holdings Limite", 7);
+        let numbers: Vec<_> =
+            found.iter().map(|(offset, detail)| (*offset, &detail[..6])).collect();
+        assert_eq!(numbers, [(0, "text 3"), (19, "text 1"), (24, "text 4"), (38, "text 1")]);
+    }
+
+    #[test]
+    fn finds_a_text_however_it_was_typed() {
+        for (typed, stored) in [
+            ("Zoe\u{308} Mu\u{308}ller", "Zoë Müller"),
+            ("Zoë Müller", "Zoe\u{308} Mu\u{308}ller"),
+            ("\u{200b}Acme\u{a0}Ltd \t", "Acme Ltd"),
+            ("O\u{2019}Brien", "O'Brien"),
+            ("O\u{2019}Brien", "O\u{2019}Brien"),
+            ("\"Smith, John\";;", "Smith, John"),
+            ("GB82 WEST 1234 5698 7654 32", "GB82WEST12345698765432"),
+        ] {
+            assert_eq!(hits(&[typed], format!("<{stored}>").as_bytes(), 3).len(), 1, "{typed}");
         }
     }
 }

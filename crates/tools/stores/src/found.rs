@@ -27,12 +27,14 @@ pub enum Content<'a> {
         /// Its length as stored.
         len: u64,
     },
-    /// An envelope of the length that its header gives. Nothing is verified, and a loose one
-    /// may have a log's page header in place of some of its bytes.
+    /// An envelope of the length that its header gives. A loose one may have a log's page
+    /// header in place of some of its bytes.
     Sealed {
         /// Its header.
         header: Header,
-        /// All of it, unless it is longer than [`Limits::hold`](crate::Limits::hold).
+        /// What [`Visitor::verify`](crate::Visitor::verify) said.
+        verified: Option<bool>,
+        /// All of it, if that said nothing and it is within [`Limits::hold`](crate::Limits::hold).
         bytes: Option<&'a [u8]>,
     },
     /// It begins as an envelope, but has the wrong length or no readable header.
@@ -50,11 +52,13 @@ pub struct Message {
     /// Where it is stored. The name is empty if a dump does not say.
     pub destination: Destination,
     /// Where it was going, if it is a dead letter or on a transmission queue.
-    pub bound_for: Option<Destination>,
+    pub bound_for: Vec<Destination>,
     /// The broker's id for it.
     pub id: String,
-    /// An IBM MQ report, which holds at most the first bytes of another message.
+    /// An IBM MQ report or an ActiveMQ advisory, which only quotes another message.
     pub report: bool,
+    /// An envelope that is not whole is to be expected here, as in a report or a segment.
+    pub may_be_cut: bool,
     /// What is stored clear beside the payload: IBM MQ's header chain, or ActiveMQ's
     /// marshalled properties.
     pub headers: Vec<u8>,
@@ -63,7 +67,7 @@ pub struct Message {
 }
 
 /// A queue or topic.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Destination {
     /// Its name.
     pub name: String,
@@ -72,6 +76,7 @@ pub struct Destination {
 }
 
 /// How a file is read.
+#[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
     /// Byte by byte.
@@ -83,10 +88,22 @@ pub enum Format {
     Sandbox,
     /// A file written by IBM's `dmpmqmsg` or `qload`.
     Dump,
-    /// Gzip, and then whatever it holds.
+    /// What IBM's `amqsbcg` prints.
+    Listing,
+    /// The rows of ActiveMQ's JDBC store.
+    Jdbc,
+    /// ActiveMQ's messages among other bytes.
+    OpenWire,
+    Kaha,
+    LevelDb,
+    PgDump,
     Gzip,
-    /// A tar archive, member by member.
+    Zlib,
+    Zstd,
+    Xz,
+    Bzip2,
     Tar,
+    Zip,
 }
 
 /// A file, or something unpacked from one.
@@ -98,11 +115,13 @@ pub struct Place {
     pub within: Vec<String>,
 }
 
-/// Something that could not be read.
+/// Something that could not be read, or was not understood.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gap {
     /// Where.
     pub place: Place,
+    /// Where in that, the first time.
+    pub offset: Option<u64>,
     /// Why.
     pub reason: String,
 }
@@ -115,6 +134,12 @@ impl Content<'_> {
             Self::Sealed { header, .. } => Some(header),
             Self::Broken { header } => header.as_ref(),
         }
+    }
+}
+
+impl Message {
+    pub(crate) fn new(format: Format) -> Self {
+        Self { format, ..Self::default() }
     }
 }
 
@@ -132,8 +157,19 @@ impl Format {
             Self::KahaDb => "kahadb",
             Self::Sandbox => "sandbox",
             Self::Dump => "dmpmqmsg",
+            Self::Listing => "amqsbcg",
+            Self::Jdbc => "jdbc",
+            Self::OpenWire => "openwire",
+            Self::Kaha => "kaha",
+            Self::LevelDb => "leveldb",
+            Self::PgDump => "pg_dump",
             Self::Gzip => "gzip",
+            Self::Zlib => "zlib",
+            Self::Zstd => "zstd",
+            Self::Xz => "xz",
+            Self::Bzip2 => "bzip2",
             Self::Tar => "tar",
+            Self::Zip => "zip",
         }
     }
 }
@@ -142,6 +178,28 @@ impl Place {
     /// A whole file.
     pub fn file(path: &Path) -> Self {
         Self { path: path.into(), within: Vec::new() }
+    }
+
+    /// If it is one of a folder's `db-N.log`, or unpacked from one: that folder, and N.
+    pub fn journal_number(&self) -> Option<(Self, u32)> {
+        let number = |path: &Path| {
+            let name = path.file_name()?.to_str()?.strip_prefix("db-")?;
+            name.split_once(".log")?.0.parse().ok()
+        };
+        let mut folder = self.clone();
+        while let Some(member) = folder.within.pop() {
+            if let Some(number) = number(Path::new(&member)) {
+                folder.within.push(Path::new(&member).parent()?.to_string_lossy().into());
+                return Some((folder, number));
+            }
+        }
+        Some((Self::file(self.path.parent()?), number(&self.path)?))
+    }
+
+    /// The last part of its path.
+    pub(crate) fn name(&self) -> &str {
+        let path = self.within.last().map_or(&*self.path, Path::new);
+        path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
 
     pub(crate) fn inner(&self, name: impl Into<String>) -> Self {
@@ -160,6 +218,7 @@ impl fmt::Display for Place {
 
 impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.reason)
+        let at = self.offset.map(|offset| format!(" at {offset}")).unwrap_or_default();
+        write!(f, "{}{at}: {}", self.place, self.reason)
     }
 }

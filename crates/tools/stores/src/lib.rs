@@ -1,27 +1,31 @@
 //! Reads brokers' files as streams, in bounded memory, with no broker running.
 //!
-//! A known format is read message by message, and anything else byte by byte. Gzip and tar
-//! are opened on the way. [`for_each`] is the short way in; [`walk`] and [`read`] are its parts.
+//! Every byte is accounted for. A known format is read message by message, archives and encodings
+//! are opened on the way, and the rest is searched. What is not understood is a [`Gap`].
 
 #![forbid(unsafe_code)]
 
+mod activemq;
+mod archive;
 mod body;
-mod carve;
-mod dump;
+mod encoded;
 mod found;
 mod ibmmq;
 mod input;
-mod kahadb;
-mod openwire;
 mod reader;
-mod sandbox;
-mod tar;
+mod search;
+mod signature;
+mod trail;
+mod unread;
+mod visitor;
 mod walk;
 
+use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 
 pub use found::{Content, Destination, Format, Found, Gap, Message, Place};
-pub use reader::{Limits, Visitor, read};
+pub use reader::{Limits, read};
+pub use visitor::{Change, Journal, Kept, Shares, Span, Visitor};
 pub use walk::{Listing, StoreFile, walk};
 
 /// What [`for_each`] covered.
@@ -54,6 +58,12 @@ pub fn for_each(
         }
     }
     visitor.coverage
+}
+
+fn hash(name: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(name);
+    hasher.finish()
 }
 
 struct Each<F> {

@@ -33,9 +33,10 @@ pub fn walk(paths: &[impl AsRef<Path>]) -> Listing {
     let mut listing = Listing::default();
     let mut seen = HashSet::new();
     for root in paths {
-        let mut pending = vec![root.as_ref().to_owned()];
+        let (mut pending, mut has_file) = (vec![root.as_ref().to_owned()], false);
+        let gaps = listing.gaps.len();
         while let Some(path) = pending.pop() {
-            let gap = |reason: String| Gap { place: Place::file(&path), reason };
+            let gap = |reason: String| Gap { place: Place::file(&path), offset: None, reason };
             // What was asked for by name is never passed over quietly.
             let passed_over =
                 if path == root.as_ref() { &mut listing.gaps } else { &mut listing.skipped };
@@ -44,8 +45,11 @@ pub fn walk(paths: &[impl AsRef<Path>]) -> Listing {
                     passed_over.push(gap("a link that loops".into()));
                 }
                 Err(error) => listing.gaps.push(unreadable(&path, &error)),
-                Ok(facts) if !seen.insert((facts.dev(), facts.ino())) => {}
+                Ok(facts) if !seen.insert((facts.dev(), facts.ino())) => {
+                    has_file |= facts.is_file() || path == root.as_ref();
+                }
                 Ok(facts) if facts.is_file() => {
+                    has_file = true;
                     listing.files.push(StoreFile { path, len: facts.len() });
                 }
                 Ok(facts) if facts.is_dir() => match children(&path) {
@@ -57,6 +61,10 @@ pub fn walk(paths: &[impl AsRef<Path>]) -> Listing {
                 }
                 Ok(_) => passed_over.push(gap("a socket, pipe or device".into())),
             }
+        }
+        if !has_file && listing.gaps.len() == gaps {
+            let reason = "no file is there: check the path, and that its disk is mounted".into();
+            listing.gaps.push(Gap { place: Place::file(root.as_ref()), offset: None, reason });
         }
     }
     listing
@@ -82,10 +90,11 @@ impl StoreFile {
 fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let children = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
     let mut children = children.collect::<io::Result<Vec<_>>>()?;
-    children.sort();
+    // Shorter names first, so that db-10.log follows db-9.log.
+    children.sort_by(|a, b| (a.as_os_str().len(), a).cmp(&(b.as_os_str().len(), b)));
     Ok(children)
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Gap {
-    Gap { place: Place::file(path), reason: format!("cannot be read: {error}") }
+    Gap { place: Place::file(path), offset: None, reason: format!("cannot be read: {error}") }
 }

@@ -1,10 +1,13 @@
 //! `mqseal audit scan`.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use mqseal_keys::Inventory;
+use mqseal_policy::MAX_FILE_BYTES;
 use mqseal_scan::{Counts, Needles, Report, Scan, Verdict};
 use mqseal_trail::{Action, Event};
 
@@ -36,7 +39,7 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     if let Some(missing) = args.paths.iter().find(|path| matches!(path.try_exists(), Ok(false))) {
         bail!("{} does not exist: give the broker's data and log folders", missing.display());
     }
-    let needles = Needles::new(&texts(args)?).map_err(|cause| anyhow!(cause))?;
+    let needles = needles(args)?;
     let report = if context.has_policy() {
         Session::run(context, Action::Inspect, "audit scan", |session| {
             Ok(scan(args, &needles, Some(session)))
@@ -60,24 +63,32 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     })
 }
 
-fn texts(args: &Args) -> anyhow::Result<Vec<String>> {
-    let mut texts = args.find.clone();
-    if let Some(path) = &args.find_file {
-        let bytes =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let text = match &bytes[..] {
-            [0xff, 0xfe, rest @ ..] => mqseal_mqformat::codepage::decode(1200, false, rest),
-            [0xfe, 0xff, rest @ ..] => mqseal_mqformat::codepage::decode(1200, true, rest),
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
-        };
-        let text =
-            text.with_context(|| format!("{} is not text: save it as UTF-8", path.display()))?;
-        texts.extend(text.lines().filter(|line| !line.trim().is_empty()).map(String::from));
-        if texts.len() == args.find.len() {
-            bail!("{} has no text to find: put one on each line", path.display());
-        }
+fn needles(args: &Args) -> anyhow::Result<Needles> {
+    let listed = args.find_file.as_deref().map(read_list).transpose()?.unwrap_or_default();
+    let lines = listed.lines().filter(|line| !mqseal_scan::trim(line).is_empty());
+    let texts: Vec<_> = args.find.iter().map(String::as_str).chain(lines).collect();
+    if let Some(path) = args.find_file.as_ref().filter(|_| texts.len() == args.find.len()) {
+        bail!("{} has no text to find: put one on each line", path.display());
     }
-    Ok(texts)
+    if let Some(index) = texts.iter().position(|text| mqseal_scan::trim(text).contains('\t')) {
+        let number = index + 1;
+        warn(format_args!(
+            "text {number} has a tab, and is sought whole: give each column its own line"
+        ));
+    }
+    Needles::new(&texts).map_err(|cause| anyhow!(cause))
+}
+
+fn read_list(path: &Path) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        let mib = MAX_FILE_BYTES >> 20;
+        bail!("{} is larger than {mib} MiB: scan for fewer texts at a time", path.display());
+    }
+    Ok(mqseal_policy::decode_file(path, &bytes)?)
 }
 
 fn scan(args: &Args, needles: &Needles, session: Option<&Session>) -> Report {
@@ -115,6 +126,11 @@ fn print(report: &Report) -> std::io::Result<()> {
     };
     let Counts { sealed, verified, partial, damaged, clear } = report.counts;
     say(format!("Read {} bytes in {}.", report.bytes, count(report.files.len(), "file")))?;
+    let shares = report.shares().into_iter().map(|(name, _, percent)| format!("{percent} {name}"));
+    let unpacked = if report.shares.packed > 0 { ", once unpacked" } else { "" };
+    if report.bytes > 0 {
+        say(format!("Of those{unpacked}: {}.", shares.collect::<Vec<_>>().join(", ")))?;
+    }
     say(printable(&format!(
         "Searched for: {}.",
         report.searched[..report.searched.len().min(SHOWN)].join("; ")
@@ -133,9 +149,10 @@ fn print(report: &Report) -> std::io::Result<()> {
                 sealed,
                 clear,
                 damaged,
+                row.backlog.map_or_else(|| "-".into(), |backlog| backlog.waiting.to_string()),
             ]
         });
-        table::print(["DESTINATION", "RULE", "SEALED", "CLEAR", "DAMAGED"], rows)?;
+        table::print(["DESTINATION", "RULE", "SEALED", "CLEAR", "DAMAGED", "STILL WAITING"], rows)?;
         more(report.destinations.len())?;
     }
     let used: Vec<_> = report.keys.iter().filter(|key| key.counts != Counts::default()).collect();
@@ -161,6 +178,11 @@ fn print(report: &Report) -> std::io::Result<()> {
         say(printable(&format!("found: {}{at}: {}{on}", finding.file, finding.detail)))?;
     }
     more(report.findings.len() + report.unlisted as usize)?;
+    for row in report.journals.iter().take(SHOWN) {
+        say(printable(&format!("plaintext: {} is kept on disk by: {}", row.file, row.why_kept())))?;
+    }
+    more(report.journals.len())?;
+    report.notes.iter().try_for_each(|note| say(format!("note: {}", printable(note))))?;
     report
         .doubts
         .iter()

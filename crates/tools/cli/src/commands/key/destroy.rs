@@ -1,18 +1,16 @@
 //! `mqseal key destroy`.
 
-use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::bail;
 use mqseal_envelope::KeyId;
 use mqseal_interceptor::Spool;
-use mqseal_stores::{Content, Limits};
 use mqseal_trail::Action;
 
 use super::list::{describe, key_json};
+use super::needs::{Objection, objection};
 use super::sealers::{Sealers, Stopped};
 use super::session::{Session, find_key, warn};
-use crate::commands::policy::report::count;
 use crate::context::{Context, Refused, Status, say};
 
 #[derive(clap::Args)]
@@ -40,14 +38,12 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         // Tried first, so that a mistake does not wait for a long scan. No lock is held during it.
         let doomed = destroy(args, session)?.1;
         let sealers = Sealers::before_scan(session, &doomed, &args.stopped, args.force)?;
-        let mut paths = args.scan.clone();
         let spool = Spool::new(&session.policy.audit.dir);
-        paths.extend(spool.dir().exists().then(|| spool.dir().to_owned()));
-        match objection(&paths, &doomed, args.scan.is_empty()) {
-            Some(objection) if args.force => warn(objection.replace('\n', ";")),
-            Some(objection) => bail!(Refused(format!(
-                "{objection}\nNothing was destroyed. Wait until the broker has dropped those files, or add --force"
-            ))),
+        match objection(&args.scan, spool.dir(), &doomed) {
+            Some(Objection { cause, .. }) if args.force => warn(cause.replace('\n', ";")),
+            Some(Objection { cause, next }) => {
+                bail!(Refused(format!("{cause}\nNothing was destroyed. {next}, or add --force")));
+            }
             None => {}
         }
         let (edit, destroyed) = destroy(args, session)?;
@@ -92,37 +88,4 @@ fn destroy(args: &Args, session: &Session) -> anyhow::Result<(mqseal_keys::Edit,
         }
     };
     Ok((edit, keys))
-}
-
-/// Why the stores do not show that the keys can go.
-fn objection(paths: &[PathBuf], keys: &[KeyId], nothing_given: bool) -> Option<String> {
-    let (mut messages, mut places) = (HashSet::new(), BTreeMap::<String, usize>::new());
-    let coverage =
-        mqseal_stores::for_each(paths, Limits { hold: 0, ..Limits::default() }, |found| {
-            let is_quote = found.message.is_some_and(|it| it.report)
-                && matches!(found.content, Content::Broken { .. });
-            if let Some(header) =
-                found.content.header().filter(|it| keys.contains(&it.key) && !is_quote)
-                && messages.insert(header.nonce)
-            {
-                let on = found
-                    .message
-                    .map(|it| format!(" on {}", it.destination.name))
-                    .unwrap_or_default();
-                *places.entry(format!("{}{on}", found.place.path.display())).or_default() += 1;
-            }
-        });
-    let places = places.iter().take(20).map(|(place, count)| format!("\n  {count} in {place}"));
-    match coverage.gaps.first() {
-        _ if !messages.is_empty() => Some(format!(
-            "the key is needed by {}:{}",
-            count(messages.len(), "message"),
-            places.collect::<String>()
-        )),
-        Some(gap) => Some(format!("the scan is not complete: {gap}")),
-        None if coverage.files == 0 && !nothing_given => {
-            Some("the scan found no file to read".into())
-        }
-        None => None,
-    }
 }

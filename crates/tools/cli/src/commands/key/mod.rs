@@ -3,6 +3,7 @@
 mod change;
 mod destroy;
 mod list;
+mod needs;
 mod rewrap;
 mod sealers;
 pub mod session;

@@ -97,7 +97,7 @@ impl Recovery<'_> {
                 return Ok(());
             }
             Content::Broken { header: Some(header) } => (header, None),
-            Content::Sealed { header, bytes } => (header, bytes),
+            Content::Sealed { header, bytes, .. } => (header, bytes),
         };
         if self.recovered.contains(&header.nonce) {
             return Ok(());

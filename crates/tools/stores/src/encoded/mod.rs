@@ -1,0 +1,238 @@
+//! Bytes written as text: hex, base64, a hex listing, or a database's escapes.
+//!
+//! Text that might be one of these is decoded on trial. If that shows an envelope, a message, a store
+//! or an archive, it is read as a stream in the text's place. Otherwise it stays a guess, and both
+//! the text and what it would decode to are searched.
+
+mod digits;
+mod escapes;
+mod listing;
+mod run;
+
+use std::io::{self, BufRead, Read};
+
+pub(crate) use self::digits::decode_hex;
+use self::digits::{Alphabet, Digits, Spaced};
+use self::escapes::Escapes;
+pub(crate) use self::escapes::XML_FIELD;
+use self::listing::Listing;
+pub(crate) use self::run::Run;
+use crate::input::{Input, Part};
+use crate::search::{has_start, search};
+use crate::{Span, signature};
+
+/// How much text a decoder is shown, unless there is no more. It uses at most half.
+const STEP: usize = 4096;
+
+/// Enough text to show how most things begin.
+const QUICK_TRIAL: usize = 1024;
+
+/// Text that goes on for longer is tried in pieces.
+const TRIAL: usize = 128 << 10;
+
+/// How much two pieces share: more than the longest text to find, in any encoding.
+const OVERLAP: usize = 36 << 10;
+
+trait Decoder: Clone {
+    const IS_DIGITS: bool = false;
+
+    fn name(&self) -> &'static str;
+
+    /// Decodes some of `text`, and gives how much. 0 is the end.
+    fn step(&mut self, text: &[u8], out: &mut Vec<u8>) -> usize;
+}
+
+/// A decoder's output.
+struct Decoded<'i, 'a, D> {
+    input: &'i mut Input<'a>,
+    decoder: Option<D>,
+    ready: Vec<u8>,
+    taken: usize,
+    /// The last text that was decoded.
+    tail: Vec<u8>,
+}
+
+struct Trial<D> {
+    decoder: D,
+    used: usize,
+    decoded: Vec<u8>,
+    ended: bool,
+    /// Where the next piece should begin, in the text and in what was decoded: at a line's start.
+    resume: (usize, usize),
+}
+
+/// What came of a trial.
+enum Tried {
+    Read,
+    /// So many bytes of the text need not be tried again.
+    Guessed(usize),
+}
+
+/// Tries the run that comes next, and gives how many bytes need not be tried again.
+pub(crate) fn follow(input: &mut Input<'_>, run: Run) -> usize {
+    match run {
+        Run::Word => follow_word(input),
+        _ => follow_spaced(input),
+    }
+}
+
+/// Tries the escapes that come next.
+pub(crate) fn follow_escapes(input: &mut Input<'_>) -> usize {
+    let before = input.line_so_far().to_vec();
+    let Some((back, escapes)) = Escapes::at(&before, input.peek(16)) else { return 0 };
+    attempt(input, back, [escapes]).len()
+}
+
+fn follow_word(input: &mut Input<'_>) -> usize {
+    let before = input.line_so_far();
+    let (column, is_escaped) = (before.len(), before.ends_with(b"\\"));
+    let text = input.peek(STEP);
+    if is_escaped && matches!(text, [b'n' | b'r' | b't', ..]) {
+        return 1;
+    }
+    let word = &text[..Alphabet::Base64.run(&text[..text.len().min(STEP)])];
+    let (len, hex_runs) = (word.len(), Alphabet::Hex.runs(word));
+    // Hex follows `0x` or `\x`, and may be glued to anything else too.
+    let is_hex = matches!(hex_runs[..], [(start @ ..=2, run)] if start + run == len);
+    let mut passed = len;
+    for (start, _) in hex_runs {
+        let shifts = [0, 1].map(|skip| Digits::new(Alphabet::Hex, skip, column + start));
+        match attempt(input, start, shifts) {
+            Tried::Read => return 0,
+            Tried::Guessed(len) => passed = passed.max(start + len),
+        }
+    }
+    if is_hex {
+        return passed;
+    }
+    match attempt(input, 0, [0, 1, 2, 3].map(|skip| Digits::new(Alphabet::Base64, skip, column))) {
+        Tried::Read => 0,
+        Tried::Guessed(len) => passed.max(len),
+    }
+}
+
+fn follow_spaced(input: &mut Input<'_>) -> usize {
+    let column = input.line_so_far().len();
+    let text = input.peek(STEP);
+    let token = Alphabet::Hex.run(text);
+    let tried = match Listing::at(text, column) {
+        Some(listing) => attempt(input, 0, [listing]),
+        None if Spaced::begins(text) => attempt(input, 0, [Spaced]),
+        None => Tried::Guessed(0),
+    };
+    token.max(tried.len())
+}
+
+impl Tried {
+    fn len(self) -> usize {
+        match self {
+            Self::Read => 0,
+            Self::Guessed(len) => len,
+        }
+    }
+}
+
+/// Tries the text from `start` with each of `decoders`, of which at most one is right.
+fn attempt<D: Decoder, const N: usize>(
+    input: &mut Input<'_>,
+    start: usize,
+    decoders: [D; N],
+) -> Tried {
+    let mut trials = decoders.clone().map(Trial::new);
+    for limit in [QUICK_TRIAL, TRIAL] {
+        for (trial, decoder) in trials.iter_mut().zip(&decoders) {
+            if trial.advance(input, start, limit) && signature::confirms(&trial.decoded) {
+                input.consume(start);
+                read(input, decoder.clone());
+                return Tried::Read;
+            }
+        }
+    }
+    let (offset, mut passed) = (input.offset() + start as u64, 0);
+    for Trial { decoder, used, decoded, ended, resume } in trials {
+        let (used, new) = if ended { (used, decoded.len()) } else { resume };
+        guess(input, decoder.name(), offset, &decoded, new);
+        passed = passed.max(used);
+    }
+    Tried::Guessed(passed)
+}
+
+impl<D: Decoder> Trial<D> {
+    fn new(decoder: D) -> Self {
+        Self { decoder, used: 0, decoded: Vec::new(), ended: false, resume: (0, 0) }
+    }
+
+    /// Decodes up to about `limit` bytes of text, and says whether there was more to decode.
+    fn advance(&mut self, input: &mut Input<'_>, start: usize, limit: usize) -> bool {
+        let before = self.used;
+        while !self.ended && self.used < limit && self.decoded.len() < 16 * TRIAL {
+            let text = &input.peek(start + self.used + STEP)[start + self.used..];
+            let is_line_end = D::IS_DIGITS && Alphabet::Base64.run(&text[..text.len().min(1)]) == 0;
+            if self.used < TRIAL - OVERLAP && !is_line_end {
+                self.resume = (self.used, self.decoded.len());
+            }
+            let step = self.decoder.step(text, &mut self.decoded);
+            (self.used, self.ended) = (self.used + step, step == 0);
+        }
+        self.used > before
+    }
+}
+
+fn read<D: Decoder>(input: &mut Input<'_>, decoder: D) {
+    let (reader, offset, how) = (input.reader, input.offset(), decoder.name());
+    let (place, row) = (input.place.inner(format!("{how} at {offset}")), input.row.take());
+    let searched = reader.shares.get().searched;
+    let mut unread_row = None;
+    let tail = input.counting_as(Part::Packed, |input| {
+        let (decoder, ready, tail) = (Some(decoder), Vec::new(), Vec::new());
+        let mut decoded = Decoded { input, decoder, ready, taken: 0, tail };
+        reader.unpack(&mut decoded, &place, |inner| {
+            inner.row = row;
+            crate::reader::as_content(inner);
+            unread_row = inner.row.take();
+        });
+        decoded.tail
+    });
+    input.row = unread_row;
+    // A word on the line after a full line of digits would have been taken for more of them.
+    if D::IS_DIGITS && reader.shares.get().searched > searched {
+        let span = Span { offset: input.offset() - tail.len() as u64, bytes: &tail, random: false };
+        reader.visit(|visitor| visitor.guess("", &span, tail.len()));
+    }
+}
+
+fn guess(input: &Input<'_>, how: &'static str, offset: u64, decoded: &[u8], new: usize) {
+    let reader = input.reader;
+    if !has_start(decoded) {
+        return reader
+            .visit(|it| it.guess(how, &Span { offset, bytes: decoded, random: true }, new));
+    }
+    // The text itself is accounted for, as searched.
+    let shares = reader.shares.get();
+    reader.unpack(&mut &*decoded, &input.place.inner(format!("{how} at {offset}")), |inner| {
+        inner.expect_random(u64::MAX);
+        search(inner);
+    });
+    reader.shares.set(shares);
+}
+
+impl<D: Decoder> Read for Decoded<'_, '_, D> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.ready.drain(..self.taken);
+        while self.ready.len() < out.len()
+            && let Some(decoder) = &mut self.decoder
+        {
+            let text = self.input.peek(STEP);
+            let used = decoder.step(text, &mut self.ready);
+            if used == 0 {
+                self.decoder = None;
+            } else if D::IS_DIGITS {
+                self.tail.clear();
+                self.tail.extend(text[..used].iter().filter(|_| used <= digits::MAX_WIDTH));
+            }
+            self.input.consume(used);
+        }
+        self.taken = self.ready.as_slice().read(out)?;
+        Ok(self.taken)
+    }
+}
