@@ -108,8 +108,10 @@ impl Delivery<'_> {
     pub fn hold(&self) -> Result<Held, Withheld> {
         let mut payload = vec![0; self.length()];
         self.write(&mut payload)?;
-        let ticket =
-            self.receipt.map(|receipt| self.session.ticket(&self.call(), self.rule, receipt));
+        let ticket = self
+            .receipt
+            .clone()
+            .map(|receipt| self.session.ticket(&self.call(), self.rule, receipt));
         let request = self.request.as_ref().map(|(to, source)| ((*to).clone(), source.clone()));
         Ok(Held { payload, ticket, request })
     }
@@ -139,7 +141,7 @@ impl Delivery<'_> {
 
     fn record(&self, out: &mut [u8], verb: Verb, custody: Custody) -> Result<(), Withheld> {
         let (session, call) = (self.session, Call { verb, ..self.call() });
-        let recorded = self.receipt.map_or(Ok(()), |receipt| session.record_read(&call, &receipt));
+        let recorded = self.receipt.iter().try_for_each(|it| session.record_read(&call, it));
         // A mover's message is still sealed, so one that is removed need not go to quarantine.
         if let Err(why) = recorded
             && !(custody == Custody::Removed && call.by_mover())

@@ -20,6 +20,11 @@ pub trait Incoming {
     /// Its data from where an envelope would start, or nothing if it cannot be one.
     fn body(&self) -> &[u8];
 
+    /// The broker's own id for it, as the trail is to show it.
+    fn id(&self) -> String {
+        String::new()
+    }
+
     /// Its properties for a boundary to read, or `None` if they cannot be read. `opened` is its
     /// envelope's header and head, which this broker sealed.
     fn properties(&self, opened: Option<(&Header, &Head<'_>)>) -> Option<Box<dyn Lookup + '_>>;
@@ -89,6 +94,7 @@ impl Session {
         let judged =
             reading.find_rule(source.as_ref()).and_then(|()| reading.judge(message, custody));
         let (content, receipt) = judged.map_err(|why| self.withhold(why, reading.rule, custody))?;
+        let receipt = receipt.map(|receipt| receipt.with_id(message.id()));
         let reply_to = message.reply_to().filter(|it| it.is_temporary);
         let request = reply_to.map(|to| (to, source.unwrap_or_else(|| self.destination.clone())));
         Ok(Delivery { session: self, body, content, receipt, rule: reading.rule, custody, request })
@@ -178,7 +184,7 @@ impl<'a> Reading<'a> {
         }
         let unsealed = |content, note| {
             self.check_boundaries(message, None)?;
-            Ok((content, Some(Receipt { header: None, note, always: true })))
+            Ok((content, Some(Receipt { note, always: true, ..Receipt::default() })))
         };
         if !is_envelope && self.rule.is_some_and(|rule| rule.plaintext_allowed) {
             return unsealed(Content::AsStored, "not sealed");

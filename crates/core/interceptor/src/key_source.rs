@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use mqseal_envelope::{Envelope, Head, Header, Unlocked, seal, sealed_len};
 use mqseal_keys::Found;
@@ -10,7 +9,7 @@ use mqseal_policy::Rule;
 
 use crate::put::unsealable;
 use crate::snapshot::no_key;
-use crate::{Caller, Cause, Output, Receipt, Refusal, RefusalKind, Snapshot, stop_note};
+use crate::{Cause, Output, Receipt, Refusal, RefusalKind, Snapshot, stop_note};
 
 /// An envelope whose head has verified.
 pub struct Opening<'a> {
@@ -22,18 +21,16 @@ pub struct Opening<'a> {
 
 impl Snapshot {
     /// Writes the envelope of a message to `out`, under `rule`'s active key. It
-    /// fills in the head's sender and time, and neither authorises nor records.
+    /// neither authorises nor records.
     pub(crate) fn seal_into(
         &self,
         rule: &Rule,
-        sender: &Caller,
-        head: Head<'_>,
+        head: &Head<'_>,
+        has_clear_properties: bool,
         payload: &[u8],
         out: &mut dyn Output,
     ) -> Result<Header, Refusal> {
         self.ready()?;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let head = Head { sender: &sender.identity.user, time: now.as_millis() as u64, ..head };
         let mut encoded = Vec::with_capacity(128 + head.headers.len() + head.attached.len());
         head.encode(&mut encoded);
 
@@ -48,7 +45,7 @@ impl Snapshot {
             Some(key.sealing_key(rule.cipher).map_err(unsealable))
         })?;
         let key = key.ok_or_else(|| self.no_sealing_key(rule))??;
-        seal(key, !rule.encrypt_rfh2_header, &encoded, payload, out).map_err(unsealable)
+        seal(key, has_clear_properties, &encoded, payload, out).map_err(unsealable)
     }
 
     fn no_sealing_key(&self, rule: &Rule) -> Refusal {

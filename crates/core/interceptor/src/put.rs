@@ -8,11 +8,11 @@ use mqseal_property::{Lookup, Property, Value};
 
 use crate::record::Receipt;
 use crate::replies::Binding;
-use crate::{Call, Destination, Naming, Output, Refusal, RefusalKind, Session, Ticket};
+use crate::{Call, Destination, Naming, Output, Refusal, RefusalKind, Sent, Session, Ticket};
 
 /// Marks an envelope that holds another, which could not be verified on its way to a
 /// dead-letter queue.
-const WRAPPED: &str = "mqseal.wrapped";
+pub(crate) const WRAPPED: &str = "mqseal.wrapped";
 
 /// A message that is to be stored, as its broker has it.
 pub trait Outgoing {
@@ -23,6 +23,11 @@ pub trait Outgoing {
 
     /// Its data from where an envelope would start, or nothing if it cannot be one.
     fn body(&self) -> &[u8];
+
+    /// The broker's own id for it, as the trail is to show it, or nothing if it has none yet.
+    fn id(&self) -> String {
+        String::new()
+    }
 
     /// Splits it into a head and a payload, and has `sealer` seal them.
     fn seal(&mut self, sealer: &mut Sealer<'_>) -> Result<Self::Stored, Failure<Self::Error>>;
@@ -87,6 +92,8 @@ pub struct Sealer<'a> {
     rule: &'a Rule,
     pub(crate) is_undelivered: bool,
     wraps: bool,
+    /// Who sent it and when, if that was not the session's caller, now.
+    pub(crate) sent: Option<Sent<'a>>,
     binding: Option<&'a Binding>,
     header: Option<Header>,
 }
@@ -121,6 +128,7 @@ impl Session {
         let binding = binding.as_ref();
         let mut sealer = Sealer { is_undelivered, binding, ..Sealer::new(self, chosen.rule) };
         let prepared = sealer.prepare(&call, message).and_then(|(stored, receipt)| {
+            let receipt = receipt.with_id(message.id());
             self.snapshot.record(&call, &receipt)?;
             Ok(Put { stored, ticket: self.ticket(&call, Some(chosen.rule), receipt) })
         });
@@ -206,7 +214,15 @@ type Prepared<M> =
 
 impl<'a> Sealer<'a> {
     pub(crate) fn new(session: &'a Session, rule: &'a Rule) -> Self {
-        Self { session, rule, is_undelivered: false, wraps: false, binding: None, header: None }
+        Self {
+            session,
+            rule,
+            is_undelivered: false,
+            wraps: false,
+            sent: None,
+            binding: None,
+            header: None,
+        }
     }
 
     /// The rule, which says what stays readable.
@@ -256,7 +272,10 @@ impl<'a> Sealer<'a> {
         if self.wraps {
             head.properties.to_mut().push(Property::new(WRAPPED, Value::Bool(true)));
         }
-        let header = snapshot.seal_into(self.rule, caller, head, payload, out)?;
+        let Sent { user, time } = self.sent.unwrap_or_else(|| Sent::now(&caller.identity.user));
+        let head = Head { sender: user, time, ..head };
+        let has_clear_properties = !self.rule.encrypt_rfh2_header;
+        let header = snapshot.seal_into(self.rule, &head, has_clear_properties, payload, out)?;
         Ok(self.header.insert(header).envelope_len())
     }
 

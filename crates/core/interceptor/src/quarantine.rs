@@ -33,6 +33,11 @@ impl Quarantine {
         Self { rule, why, receipt: Receipt::of(body, "") }
     }
 
+    /// Gives its records the broker's own id for the message.
+    pub fn with_id(self, id: &str) -> Self {
+        Self { receipt: self.receipt.with_id(id), ..self }
+    }
+
     /// The queue to put it on.
     pub fn queue(&self) -> &str {
         &self.rule.quarantine
@@ -67,6 +72,7 @@ impl Session {
                 sealer.seal_message(message)?
             }
         };
+        let receipt = receipt.with_id(message.id());
         Ok((Quarantine { rule: rule.clone(), why: withheld.why.clone(), receipt }, stored))
     }
 

@@ -10,7 +10,7 @@ use crate::key_cache::key_state;
 use crate::{Call, Refusal, RefusalKind, Snapshot};
 
 /// What the trail will say about one message. Pass it to [`Snapshot::record`].
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Receipt {
     /// The envelope's header, if the message has one.
     pub header: Option<Header>,
@@ -18,12 +18,18 @@ pub(crate) struct Receipt {
     pub note: &'static str,
     /// Recorded even under `messages = false`.
     pub always: bool,
+    /// The broker's own id for the message, if it has one yet.
+    pub id: String,
 }
 
 impl Receipt {
     /// For a stored message that is moved, quarantined or refused without being opened.
     pub fn of(stored: &[u8], note: &'static str) -> Self {
-        Self { header: Header::parse(stored).ok(), note, always: false }
+        Self { header: Header::parse(stored).ok(), note, ..Self::default() }
+    }
+
+    pub fn with_id(self, id: impl Into<String>) -> Self {
+        Self { id: id.into(), ..self }
     }
 }
 
@@ -178,7 +184,7 @@ pub(crate) fn action(verb: Verb) -> Action {
     }
 }
 
-fn event<'a>(
+pub(crate) fn event<'a>(
     call: &Call<'a>,
     action: Action,
     outcome: Outcome,
@@ -194,6 +200,7 @@ fn event<'a>(
         cause,
         key: header.map_or(&[], |header| &header.key.0),
         message: header.map_or(&[], |header| &header.nonce),
+        message_id: &receipt.id,
         ..Event::new(action, outcome)
     }
 }

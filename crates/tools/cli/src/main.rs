@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod brokers;
 mod commands;
 mod context;
 mod table;

@@ -4,9 +4,11 @@ mod audit;
 mod demo;
 mod init;
 mod inspect;
-mod key;
+pub mod key;
 mod manual;
 mod policy;
+mod quarantine;
+mod queue;
 mod recover;
 mod sandbox;
 mod setup;
@@ -26,6 +28,10 @@ pub enum Command {
     Policy(policy::Args),
     /// Create, list, rotate and destroy keys
     Key(key::Args),
+    /// Count or reseal the messages that wait in a running broker
+    Queue(queue::Args),
+    /// List, retry or discard the messages that could not be delivered
+    Quarantine(quarantine::Args),
     /// Try a policy on a local stand-in for an IBM MQ queue manager
     Sandbox(sandbox::Args),
     /// Say what an envelope is and whether it opens, without showing its content
@@ -51,6 +57,8 @@ impl Command {
             Self::Setup(args) => setup::run(args, context),
             Self::Policy(args) => policy::run(args, context),
             Self::Key(args) => key::run(args, context),
+            Self::Queue(args) => queue::run(args, context),
+            Self::Quarantine(args) => quarantine::run(args, context),
             Self::Sandbox(args) => sandbox::run(args, context),
             Self::Inspect(args) => inspect::run(args, context),
             Self::Recover(args) => recover::run(args, context),

@@ -1,0 +1,111 @@
+//! Queue access: what the commands need of a running broker. Each broker implements it once.
+
+mod activemq;
+mod ibmmq;
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::bail;
+use jiff::Timestamp;
+use mqseal_envelope::KeyId;
+use mqseal_interceptor::Destination;
+
+use crate::commands::key::session::Session;
+
+/// Which broker `--broker` names.
+#[derive(Clone, Debug)]
+pub enum Broker {
+    ActiveMq(Option<String>),
+    IbmMq(String),
+    Sandbox(PathBuf),
+}
+
+/// A message as it is stored.
+pub struct Waiting {
+    /// The broker's id for it, as the trail shows it.
+    pub id: String,
+    pub stored: Stored,
+    /// What its quarantine record says, if it has one.
+    pub quarantined: Option<Quarantined>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    Clear,
+    /// Its header names this key. Nothing is verified.
+    Sealed(KeyId),
+    /// It begins as an envelope, and its header is damaged or of a later version.
+    Unreadable,
+}
+
+pub struct Quarantined {
+    /// The id that it had, and has again when it is retried.
+    pub id: String,
+    pub from: Destination,
+    pub time: Option<Timestamp>,
+    /// The name of a `Cause`.
+    pub code: String,
+    /// The cause in words, where the broker keeps them.
+    pub cause: String,
+}
+
+/// What became of one message.
+pub enum Done {
+    /// It was resealed, retried or discarded.
+    Changed,
+    /// It needed nothing, or was consumed meanwhile.
+    Passed,
+    /// It stays as it was, for this reason.
+    Left(String),
+}
+
+/// Is told of each message: its id, and what became of it.
+pub type Progress<'a> = &'a mut dyn FnMut(&str, Done);
+
+/// An error leaves every message whole, in one place.
+pub trait QueueAccess {
+    /// Every queue and topic that may hold messages, covered or not.
+    fn destinations(&mut self) -> anyhow::Result<Vec<Destination>>;
+
+    /// Shows every waiting message, and changes none. A destination that does not exist has none.
+    fn browse(&mut self, on: &Destination, each: &mut dyn FnMut(Waiting)) -> anyhow::Result<()>;
+
+    /// Replaces each waiting message with what `Session::reseal` gives. It fails, and says what to
+    /// stop, if that cannot be done safely now.
+    fn reseal(&mut self, on: &Destination, each: Progress<'_>) -> anyhow::Result<()>;
+
+    /// Moves back those of a quarantine queue's messages that `Session::check_retry` allows. `ids`
+    /// are their [`Quarantined::id`].
+    fn retry(&mut self, queue: &str, ids: &[String], each: Progress<'_>) -> anyhow::Result<()>;
+
+    /// Removes those messages.
+    fn discard(&mut self, queue: &str, ids: &[String], each: Progress<'_>) -> anyhow::Result<()>;
+
+    /// Has the broker let go of the files that held messages before they were resealed, as far as it
+    /// can. Gives a sentence on what the administrator must still do, if anything.
+    fn free_old_files(&mut self) -> anyhow::Result<Option<String>>;
+}
+
+impl Broker {
+    pub fn connect(&self, session: &Session) -> anyhow::Result<Box<dyn QueueAccess>> {
+        match self {
+            Self::ActiveMq(name) => activemq::connect(session, name.as_deref()),
+            Self::IbmMq(manager) => ibmmq::connect(session, manager),
+            Self::Sandbox(dir) => ibmmq::connect_sandbox(session, dir),
+        }
+    }
+}
+
+impl FromStr for Broker {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        Ok(match text.split_once(':').unwrap_or((text, "")) {
+            ("activemq", name) => Self::ActiveMq(Some(name.into()).filter(|_| !name.is_empty())),
+            ("ibmmq", manager) if !manager.is_empty() => Self::IbmMq(manager.into()),
+            ("sandbox", dir) if !dir.is_empty() => Self::Sandbox(dir.into()),
+            _ => bail!("give activemq, activemq:NAME, ibmmq:QMGR or sandbox:DIR"),
+        })
+    }
+}
