@@ -16,7 +16,7 @@ const BODY: &str = "nothing to see here";
 const SEALED: usize = 40;
 
 /// Ways to make one file of the folder `kahadb`.
-const PACKED: [&str; 30] = [
+const PACKED: [&str; 31] = [
     "tar --format=v7 -cf - kahadb",
     "tar --format=ustar -cf - kahadb",
     "tar --format=gnu -cSf - kahadb",
@@ -40,6 +40,7 @@ const PACKED: [&str; 30] = [
     "zip -qr0 ../$$.zip kahadb; cat ../$$.zip",
     "zip -qr -fz -Z bzip2 ../$$.zip kahadb; cat ../$$.zip",
     "zip -qr - kahadb | cat",
+    "zip -qr0 - kahadb | cat",
     "jar -cM kahadb",
     "tar -cSzf - kahadb | zip -q | xz -1",
     "gzip -c kahadb/db-1.log",
@@ -50,7 +51,15 @@ const PACKED: [&str; 30] = [
 ];
 
 /// Ways to hide it, and how the report names each.
-const HIDDEN: [(&str, &str); 9] = [
+const HIDDEN: [(&str, &str); 14] = [
+    ("tar -cf - kahadb/db.data | head -c $((512 + $(stat -c %s kahadb/db.data)))", "cut short"),
+    ("echo a | gzip; gzip <kahadb/db-1.log | tail -c +2", "damaged part"),
+    (
+        "zip -q ../$$.zip kahadb/db.data kahadb/db-1.log; sed -z 's/PK\\x03\\x04/PJ\\x03\\x04/' <(tail -c +2 ../$$.zip) | cat <(printf P) -",
+        "zip archive is damaged",
+    ),
+    ("echo rows | gzip >../t.ibd.gz; tar -C .. -cf - t.ibd.gz", "MySQL"),
+    ("tar -czf - kahadb | head -c 3000", "join its parts"),
     ("tar -cf - kahadb | lz4", "lz4"),
     ("bsdtar --format 7zip -cf - kahadb", "7z"),
     ("bsdtar -cZf - kahadb", "compress"),

@@ -125,6 +125,8 @@ fn a_body_is_read_however_a_tool_encodes_it() {
         "gzip <body | base64",
         "base64 body | xxd -p",
         "xxd -p body",
+        "printf -- '-%.0s' {1..80}; echo; xxd -p body",
+        "printf '\\xff\\xfeH\\0i\\0\\n\\0'; base64 body",
         "printf 0x%s $(basenc --base16 -w0 body) | fold -w 80",
         "xxd body",
         "xxd -g4 -c32 -u body | sed 's/^/10:00:01.5 trace  0x/'",
@@ -150,6 +152,14 @@ fn a_body_is_read_however_a_tool_encodes_it() {
                 scan_files(&site, &[("log", &encoded(body.as_bytes()))], &["--find", "Lee"]);
             assert!(count(&report, "card") > 0 && count(&report, "text") > 0, "{command}, {lead}");
         }
+    }
+    fs::write(site.dir().join("body"), &whole).unwrap();
+    for command in [
+        "printf /pay/4111111111111111/%s $(base64 -w0 body)",
+        "xxd body | sed 's/^/0000000000000000 /; 3s/^0*/4111111111111111/'",
+    ] {
+        let report = scan_files(&site, &[("log", &output_of(site.dir(), command))], &[]);
+        assert_eq!((count(&report, "card"), &report["verified"]), (1, &json!(1)), "{command}");
     }
     // A card on the line after a full line of hex is not more of the hex.
     fs::write(site.dir().join("body"), [&vec![0; 30 - whole.len() % 30], &whole[..]].concat())

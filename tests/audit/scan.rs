@@ -206,6 +206,11 @@ fn a_list_of_texts_is_read_however_it_was_saved() {
         let report = scan_files(&site, &files, &["--find-file", "names"]);
         assert_eq!(report["findings"].as_array().unwrap().len(), 2, "{list:?}");
     }
+    for table in ["1001,Smith\n1002,Jones", "\"1\";\"Smith\"", "Smith\tJohn", "[\"Smith\"]"] {
+        fs::write(site.dir().join("names"), table).unwrap();
+        let run = site.run(&["audit", "scan", "source", "--find-file", "names"]);
+        assert!(run.status == 2 && run.stderr.contains("looks like a table"), "{run:?}");
+    }
     fs::write(site.dir().join("names"), b"Smith\nM\xfcller\n").unwrap();
     let run = site.run(&["audit", "scan", "source", "--find-file", "names"]);
     assert!(run.status == 2 && run.stderr.contains("names:2: "), "{run:?}");
@@ -231,4 +236,15 @@ fn the_most_texts_are_found_under_a_limit_on_memory_and_more_are_refused() {
         let run = site.run(&["audit", "scan", "log", "--find-file", "texts"]);
         assert!(run.status == 2 && run.stderr.contains(cause), "{run:?}");
     }
+}
+
+#[test]
+fn recovered_messages_do_not_pass_and_a_report_replaces_nothing_that_is_scanned() {
+    let site = Site::new(RULES);
+    site.manager("QM", &["PAY.Q"]).put("app", "PAY.Q", "nothing to see here").unwrap();
+    site.run(&["recover", "QM", "--out", "out"]).ok();
+    let run = site.run(&["audit", "scan", "QM", "out"]);
+    assert!(run.status == 3 && run.stdout.contains("`mqseal recover` wrote"), "{run:?}");
+    assert_eq!(site.run(&["audit", "scan", "QM", "--html", "QM/queues.log"]).status, 2);
+    (0..2).for_each(|_| drop(site.run(&["audit", "scan", "QM", "--html", "QM/report.html"]).ok()));
 }

@@ -103,6 +103,10 @@ fn the_temp_store_is_read_and_keeps_its_key() {
     fill(&mut broker, &|report| report["verified"] == 300 && report["verdict"] == "pass");
     let run = site.run(&["key", "destroy", &retire(&site), "--scan", temp.to_str().unwrap()]);
     assert!(run.stderr.contains("needed by 300 messages"), "{run:?}");
+    let run = site.run(&["key", "rotate", "pay"]);
+    let unused = site.keys("retired").remove(1);
+    let partial = site.run(&["key", "destroy", &unused, "--scan", "broker/data/kahadb"]);
+    assert!(run.status == 0 && partial.stderr.contains("tmp_storage: this part"), "{partial:?}");
     broker.settings.first_plugins.clear();
     fill(&mut broker, &|report| count(report, "clear-message") == 300);
 }

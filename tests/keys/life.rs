@@ -56,12 +56,14 @@ fn a_key_is_destroyed_only_when_the_stores_show_that_nothing_needs_it() {
     let older = &log[memchr::memmem::find(&log, &mqseal_envelope::MAGIC).unwrap()..][..120];
     let split = [&newer, &older[..20], &[0x55; 56][..], &older[20..]].concat();
     fs::write(site.dir().join("split/S0000001.LOG"), split).unwrap();
+    let stranger = with_backlog();
     let refusals = [
         ("QM", "needed by 2 messages:\n  2 in QM/queues.log on PAY"),
         ("empty", "no file"),
         ("packed", "zip"),
         ("missing", "missing"),
         ("logs", "saw no envelope"),
+        (stranger.dir().to_str().unwrap(), "saw no envelope of this keyring"),
         ("split", "a piece of an envelope names the key"),
     ];
     for (path, why) in refusals {
@@ -75,7 +77,7 @@ fn a_key_is_destroyed_only_when_the_stores_show_that_nothing_needs_it() {
     site.run(&["key", "merge", "backup.json"]).ok();
     assert_eq!(site.keys("destroyed"), [&*key]);
     assert!(site.run(&["recover", "QM", "--out", "out"]).stderr.contains("was destroyed"));
-    assert_eq!(site.records(&["--action", "key", "--outcome", "refused"]).len(), 7);
+    assert_eq!(site.records(&["--action", "key", "--outcome", "refused"]).len(), 8);
 }
 
 #[test]

@@ -21,7 +21,7 @@ const CLASSES: [u8; 256] = {
     while byte < 256 {
         classes[byte] = match byte as u8 {
             b'0'..=b'9' | 0xf0..=0xf9 => DIGIT,
-            0 | b' ' | b'-' | 0x40 | 0x60 => 0,
+            0 | b' ' | b'-' | b'+' | 0x40 | 0x60 => 0,
             _ => FOREIGN,
         };
         byte += 1;
@@ -96,7 +96,8 @@ impl Text<'_> {
     fn card(self, at: usize) -> Option<String> {
         let char = |index: usize| self.char(at, index as isize);
         let before = self.char(at, -1);
-        if before.is_ascii_digit() || before == b'.' && self.char(at, -2).is_ascii_digit() {
+        let is_fraction = before == b'.' && self.char(at, -2).is_ascii_digit();
+        if before.is_ascii_digit() && !self.follows_a_code(at) || is_fraction {
             return None;
         }
         let group =
@@ -107,16 +108,38 @@ impl Text<'_> {
         };
         match group(0) {
             length @ 13..=19 => checked(length).filter(|_| !self.is_in_hex_word(at, length)),
-            4 if matches!(char(4), b' ' | b'-') => GROUPINGS.iter().find_map(|sizes| {
-                let mut end = 0;
-                for &size in *sizes {
-                    (group(end) == size && (end == 0 || char(end - 1) == char(4))).then_some(())?;
-                    end += size + 1;
-                }
-                checked(end - 1)
-            }),
+            4 if matches!(char(4), b' ' | b'-' | b'+') && !self.is_in_iban(at) => {
+                GROUPINGS.iter().find_map(|sizes| {
+                    let mut end = 0;
+                    for &size in *sizes {
+                        (group(end) == size && (end == 0 || char(end - 1) == char(4)))
+                            .then_some(())?;
+                        end += size + 1;
+                    }
+                    checked(end - 1)
+                })
+            }
             _ => None,
         }
+    }
+
+    /// Whether the digit before `at` ends an escape such as `%22` or `\u0022`, or a binary length.
+    fn follows_a_code(self, at: usize) -> bool {
+        let is_length = matches!(self.0[..at], [.., ..9, _] | [.., 0, _, _]);
+        let is_escape =
+            self.char(at, -3) == b'%' || [self.char(at, -6), self.char(at, -5)] == *b"\\u";
+        is_escape || is_length && matches!(self.1, Encoding::Ascii)
+    }
+
+    /// Whether groups of four lead back to a country's code and two check digits.
+    fn is_in_iban(self, at: usize) -> bool {
+        let group = |back: isize| [0, 1, 2, 3, 4].map(|index| self.char(at, index - 5 * back));
+        let groups = (1..=4)
+            .map(group)
+            .take_while(|it| it[4] == b' ' && it[..4].iter().all(u8::is_ascii_alphanumeric));
+        groups
+            .into_iter()
+            .any(|it| matches!(it, [b'A'..=b'Z', b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', _]))
     }
 
     fn is_in_hex_word(self, at: usize, length: usize) -> bool {

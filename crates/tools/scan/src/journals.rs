@@ -50,6 +50,7 @@ struct File {
     place: Place,
     kind: Journal,
     findings: u64,
+    is_compacted: bool,
 }
 
 /// A journal that is being read.
@@ -88,7 +89,7 @@ impl Journals {
     ) {
         if let Change::Begin(kind) = *change {
             let (store, number) = place.journal_number().unwrap_or_else(|| (place.clone(), 0));
-            let file = File { place: place.clone(), kind, findings: 0 };
+            let file = File { place: place.clone(), kind, findings: 0, is_compacted: false };
             open.get_or_insert(Open {
                 store,
                 number,
@@ -105,8 +106,9 @@ impl Journals {
         };
         let step = match *change {
             Change::Begin(_) => return,
-            Change::Add { destination, id, clear, kept } => {
-                Step::Add { destination: hash(destination), id, clear, kept }
+            Change::Compacted => return open.file.is_compacted = true,
+            Change::Add { destination, id, clear, replaces, kept } => {
+                Step::Add { destination: hash(destination), id, clear, replaces, kept }
             }
             Change::Remove { destination: Some(destination), id, subscriber } => Step::Remove {
                 destination: hash(destination),
@@ -128,7 +130,7 @@ impl Journals {
             Change::Commit => Step::Commit,
             Change::Rollback => Step::Rollback,
         };
-        open.records.push((unit, step));
+        open.records.push((unit.filter(|_| !open.file.is_compacted), step));
         if open.records.len() == CHUNK {
             self.lock().take(open);
         }
@@ -210,6 +212,9 @@ impl Store {
         let mut count = 0;
         for (file, records) in self.held.extract_if(..=last, |_, _| true) {
             count += records.len();
+            if file > self.replayed + 1 {
+                self.replay.skip_file(file);
+            }
             self.replay.overflowed |= file < std::mem::replace(&mut self.replayed, file);
             records.into_iter().for_each(|(unit, step)| self.replay.apply(file, unit, step));
         }
@@ -229,6 +234,7 @@ impl Store {
             subscribed.extend(stored.subscribers.iter().flatten().map(|&(_, file)| (file, name)));
         }
         let open_from = self.replay.units.values().flatten().map(|(file, _)| *file).min();
+        let written = self.files.iter().rfind(|(_, file)| !file.is_compacted).map(|it| *it.0);
         let (mut kept, mut rows) = (BTreeSet::new(), Vec::new());
         for (&number, file) in &self.files {
             let waiting = waiting.remove(&number).unwrap_or_default();
@@ -243,7 +249,7 @@ impl Store {
             if let Some(topic) = subscribed.get(&number).filter(|_| waiting.is_empty()) {
                 kept_by.push(format!("it records a durable subscription to {topic}"));
             }
-            if self.files.last_key_value().is_some_and(|(&last, _)| last == number) {
+            if written == Some(number) {
                 kept_by.push("it is the file that the broker writes to, until that is full".into());
             }
             kept.extend((!kept_by.is_empty()).then_some(number));

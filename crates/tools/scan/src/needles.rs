@@ -124,7 +124,17 @@ fn spellings(text: &str) -> BTreeSet<String> {
         _ => Some(plain_quote(c).unwrap_or(c)),
     });
     let plain: String = plain.collect();
-    let cell = trim(plain.trim_matches([',', ';']));
+    let plain = plain.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let is_bullet = |word: &str| {
+        let is_number = word.strip_suffix(['.', ')']).is_some_and(|it| it.parse::<u16>().is_ok());
+        is_number || ["-", "*", "•"].contains(&word)
+    };
+    let item =
+        plain.split_once(' ').filter(|(first, _)| is_bullet(first)).map_or(&*plain, |it| it.1);
+    let cell = trim(item.trim_matches([',', ';', '|']));
+    // A spreadsheet is told in these ways to keep a number as text.
+    let cell = cell.strip_prefix('=').filter(|it| it.starts_with('"')).unwrap_or(cell);
+    let cell = cell.strip_prefix('\'').filter(|it| !it.ends_with('\'')).unwrap_or(cell);
     let unquoted = ['"', '\''].into_iter().find_map(|quote| {
         Some(trim(cell.strip_prefix(quote)?.strip_suffix(quote)?).replace("\"\"", "\""))
     });
@@ -137,7 +147,14 @@ fn spellings(text: &str) -> BTreeSet<String> {
         true => vec![text],
         false => vec![text.nfc().collect(), text.nfd().collect(), text],
     };
-    [text.into(), cell, joined].into_iter().filter(|it| !it.is_empty()).flat_map(forms).collect()
+    // As SQL and XML escape it.
+    let escaped = [cell.replace('\'', "''"), cell.replace('\'', "\\'"), cell.replace('&', "&amp;")];
+    [text.into(), cell, joined]
+        .into_iter()
+        .chain(escaped)
+        .filter(|it| !it.is_empty())
+        .flat_map(forms)
+        .collect()
 }
 
 fn encodings(text: &str) -> impl Iterator<Item = (Vec<u8>, &'static str)> {

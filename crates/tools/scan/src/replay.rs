@@ -10,7 +10,7 @@ pub(crate) const MAX_WAITING: usize = 900_000;
 /// A journal's record. Destinations are hashes, and files are their numbers.
 #[derive(Clone, Copy)]
 pub(crate) enum Step {
-    Add { destination: u64, id: u64, clear: bool, kept: Kept },
+    Add { destination: u64, id: u64, clear: bool, replaces: bool, kept: Kept },
     Remove { destination: u64, id: u64, subscriber: u64 },
     RemoveJob { id: u64 },
     Reschedule { id: u64, due: u64 },
@@ -81,6 +81,15 @@ impl Replay {
         }
     }
 
+    /// A file is gone. KahaDB keeps every file from where an open unit of work began, so these have
+    /// ended, and most do by a commit.
+    pub fn skip_file(&mut self, file: u32) {
+        let mut units: Vec<_> =
+            self.units.iter().map(|(unit, steps)| (steps[0].0, *unit)).collect();
+        units.sort_unstable();
+        units.into_iter().for_each(|(_, unit)| self.apply(file, Some(unit), Step::Commit));
+    }
+
     /// Counts what an open unit of work has put as waiting, since it may yet commit.
     pub fn finish(&mut self) {
         let open: Vec<_> = self.units.values().flatten().copied().collect();
@@ -94,7 +103,10 @@ impl Replay {
 
     fn settle(&mut self, file: u32, step: Step) {
         match step {
-            Step::Add { destination, id, clear, kept } => {
+            Step::Add { destination, id, clear, replaces, kept } => {
+                if !replaces && self.stored(destination).waiting.contains_key(&id) {
+                    return;
+                }
                 let is_job = matches!(kept, Kept::Scheduled(_));
                 self.jobs.extend(is_job.then_some((id, destination)));
                 let stored = self.stored(destination);

@@ -199,6 +199,7 @@ mod tests {
             "9f4111111111111111c0ffee00c0ffee",
             "94111111111111111",
             "4111 1111-1111 1111",
+            "DE89 4111 1111 1111 1111 00",
         ];
         texts.iter().for_each(|text| assert_eq!(hits(&[], text.as_bytes(), 64), [], "{text}"));
         let mut noise = vec![0; 4 << 20];
@@ -226,6 +227,18 @@ mod tests {
     }
 
     #[test]
+    fn finds_a_card_after_an_escape_or_a_length_that_ends_in_a_digit() {
+        for before in ["%22", "%20", "\\u0022", "\0\0\x002", "\0\0\x7f5"] {
+            assert_eq!(
+                hits(&[], format!("{before}4111111111111111%22").as_bytes(), 9).len(),
+                1,
+                "{before:?}"
+            );
+        }
+        assert_eq!(hits(&[], b"pan=4111+1111+1111+1111&", 9).len(), 1);
+    }
+
+    #[test]
     fn tells_texts_apart_that_begin_alike() {
         let texts = ["Acme", "Acme Holdings Limited", "Acme Holdings plc", "Holdings Inc"];
         let found = hits(&texts, b"Acme Holdings plc, Acme Holdings Inc, Acme Holdings Limite", 7);
@@ -243,6 +256,13 @@ mod tests {
             ("O\u{2019}Brien", "O'Brien"),
             ("O\u{2019}Brien", "O\u{2019}Brien"),
             ("\"Smith, John\";;", "Smith, John"),
+            ("O'Brien & Sons", "O''Brien & Sons"),
+            ("O'Brien & Sons", "O\\'Brien & Sons"),
+            ("O'Brien & Sons", "O'Brien &amp; Sons"),
+            ("- Acme  Ltd", "Acme Ltd"),
+            ("12. Acme Ltd", "Acme Ltd"),
+            ("=\"00123456\"", "00123456"),
+            ("'00123456", "00123456"),
             ("GB82 WEST 1234 5698 7654 32", "GB82WEST12345698765432"),
         ] {
             assert_eq!(hits(&[typed], format!("<{stored}>").as_bytes(), 3).len(), 1, "{typed}");

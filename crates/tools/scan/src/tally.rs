@@ -186,6 +186,9 @@ impl Tally {
                 sealed - verified
             ));
         }
+        if !scan.needles.shown.is_empty() {
+            notes.push("Each text was sought whole, and only in its own letter case.".into());
+        }
         if self.by_chance > 0 {
             notes.push(format!(
                 "A short text was matched {} times among random bytes, as happens by chance. \

@@ -196,10 +196,17 @@ impl Place {
         Some((Self::file(self.path.parent()?), number(&self.path)?))
     }
 
-    /// The last part of its path.
+    /// The last part of its path, or for what a compressed file holds, of that without its suffix.
     pub(crate) fn name(&self) -> &str {
-        let path = self.within.last().map_or(&*self.path, Path::new);
-        path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+        let is_layer =
+            |name: &&String| ["gzip", "zlib", "zstd", "xz", "bzip2"].contains(&name.as_str());
+        let layers = self.within.iter().rev().take_while(is_layer).count();
+        let path = self.within.iter().rev().nth(layers).map_or(&*self.path, Path::new);
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let suffixes = [".gz", ".zst", ".xz", ".bz2"];
+        (0..layers).fold(name, |name, _| {
+            suffixes.iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name)
+        })
     }
 
     pub(crate) fn inner(&self, name: impl Into<String>) -> Self {

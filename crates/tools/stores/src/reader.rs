@@ -132,7 +132,7 @@ impl Reader<'_> {
         let (format, result) = self.stream(&mut source, place, read);
         // Running out is reported once, for the whole file.
         if let Some(error) = result.as_ref().err().filter(|_| self.allowance.get() > 0) {
-            self.gap(place, format!("cannot be unpacked to its end: {error}"));
+            self.gap(place, format!("cannot be unpacked to its end ({error}): join its parts if it was split, or else scan what its own tool unpacks"));
         }
         result.ok().map(|()| format)
     }

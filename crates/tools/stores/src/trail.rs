@@ -4,16 +4,22 @@ use std::io::BufRead;
 
 use crate::input::{Input, Part};
 
+const MAX_RECORD: usize = 16 << 10;
+
 /// The fields that hold an id or a digest.
 const IDS: [&[u8]; 8] =
     [b"stream", b"audit_key", b"key", b"keyring", b"message", b"policy", b"after", b"mac"];
 
 /// Consumes a line that ends in a MAC, as every record and checkpoint does.
 pub(crate) fn read(input: &mut Input<'_>) {
-    let (line, _) = input.peek_line();
+    let next = input.peek(MAX_RECORD);
+    let line = &next[..next.len().min(MAX_RECORD)];
     let (mut ids, mut at, mut has_mac) = (Vec::new(), 0, false);
     for field in line.split_inclusive(|&byte| byte == b',' || byte == b' ') {
-        if let Some((name, value)) = id_in(field) {
+        let id = id_in(field);
+        if id.is_none() && (field.contains(&b'\n') || at > 0 && field.starts_with(b"{\"v\"")) {
+            break;
+        } else if let Some((name, value)) = id {
             ids.push((at + value.start, value.len()));
             has_mac = name == b"mac";
             if has_mac {

@@ -12,8 +12,8 @@ pub(crate) const LOOK: usize = 64;
 pub(crate) const UTF16_DUMP: &[u8] = b"A\0 \0V\0E\0R\0 ";
 pub(crate) const EBCDIC_DUMP: &[u8] = b"\xc1\x40\xe5\xc5\xd9\x40";
 
-pub(crate) const RANDOM: &str =
-    "it looks compressed or encrypted, in a form that is not known: unpack it, and scan the result";
+pub(crate) const RANDOM: &str = "it looks compressed or encrypted in a form that is not known, or is a part of a split \
+     archive: scan what it unpacks to";
 
 macro_rules! packed {
     ($what:literal) => {
@@ -115,6 +115,9 @@ pub(crate) fn store(place: &Place, first: &[u8]) -> Option<&'static str> {
             || extension == "rdq" =>
         {
             "a store of RabbitMQ, whose messages cannot be read"
+        }
+        _ if extension == "json" && at(0, b"{\n  \"broker\": ") && holds(b"\"ccsid\": ") => {
+            "a message that `mqseal recover` wrote, whose .body file is not encrypted: delete both"
         }
         _ if matches!(extension, "br" | "gpg" | "pgp") => RANDOM,
         _ => return None,

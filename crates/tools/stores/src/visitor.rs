@@ -56,11 +56,14 @@ pub struct Span<'a> {
 pub enum Change<'a> {
     /// The stream is a journal of this kind.
     Begin(Journal),
-    /// A message is stored, or stored again.
+    /// The journal only repeats acknowledgements, of units of work that have committed.
+    Compacted,
+    /// A message is stored. If it is there already, this `replaces` it or is ignored.
     Add {
         destination: &'a Destination,
         id: u64,
         clear: bool,
+        replaces: bool,
         kept: Kept,
     },
     /// It is consumed, on a topic by one subscriber. A scheduled message names no destination.

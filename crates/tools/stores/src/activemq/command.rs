@@ -18,7 +18,7 @@ const RESCHEDULE_JOB: u8 = 12;
 const REMOVE_JOB: u8 = 13;
 const REMOVE_JOBS: u8 = 14;
 const DESTROY_SCHEDULER: u8 = 15;
-const LAST_COMMAND: u8 = 16;
+const REWRITTEN_FILE: u8 = 16;
 
 /// The most that is kept of a field.
 const MAX_FIELD: usize = 64 << 10;
@@ -39,7 +39,7 @@ enum Field {
 /// Reads the command that fills the next `len` bytes.
 pub(super) fn read(input: &mut Input<'_>, len: u64, offset: u64) -> io::Result<()> {
     let end = input.offset() + len;
-    let [command @ ..=LAST_COMMAND] = array(input)? else { return Err(malformed("command")) };
+    let [command @ ..=REWRITTEN_FILE] = array(input)? else { return Err(malformed("command")) };
     if varint(input)?.checked_add(input.offset()) != Some(end) {
         return Err(malformed("length"));
     }
@@ -93,7 +93,8 @@ impl Fields {
                     _ if destination.topic => (self.unit(), Kept::Published),
                     _ => (self.unit(), Kept::Queued),
                 };
-                tell(unit, Change::Add { destination, id, clear, kept });
+                let replaces = command != ADD_MESSAGE;
+                tell(unit, Change::Add { destination, id, clear, replaces, kept });
             }
             REMOVE_MESSAGE => {
                 let destination = Some(&self.destination(2)?);
@@ -102,6 +103,7 @@ impl Fields {
                     Change::Remove { destination, id: id(3)?, subscriber: id(5).ok() },
                 );
             }
+            REWRITTEN_FILE => tell(None, Change::Compacted),
             COMMIT => tell(self.unit(), Change::Commit),
             ROLLBACK => tell(self.unit(), Change::Rollback),
             REMOVE_DESTINATION => tell(None, Change::RemoveDestination(&self.destination(1)?)),

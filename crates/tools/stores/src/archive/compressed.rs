@@ -78,6 +78,8 @@ pub(crate) fn read(input: &mut Input<'_>, compression: Compression) {
     let (reader, offset, format) = (input.reader, input.offset(), compression.format());
     let mut salvaged = Vec::new();
     let is_real = match compression {
+        // A PNG's pixels, which its chunks cut into pieces.
+        Compression::Zlib if input.line_so_far().ends_with(b"IDAT") => false,
         Compression::Zlib => is_zlib(input.peek(ZLIB_TRIAL), &mut salvaged),
         _ => offset == 0 && !input.expects_random() || compression.begins(input.peek(32)),
     };
@@ -112,6 +114,15 @@ pub(crate) fn read(input: &mut Input<'_>, compression: Compression) {
         _ => unpack(),
     };
     input.unpacked += u64::from(whole.is_some());
+    if offset == 0 && whole.is_some() && !input.expects_random() {
+        input.skip_zeros(0);
+        if !input.peek(1).is_empty() {
+            input.doubt(
+                input.offset(),
+                "something that may be a damaged part follows the compressed data",
+            );
+        }
+    }
 }
 
 /// Two bytes say little, so it is tried: it must verify, or go on for longer than noise does.

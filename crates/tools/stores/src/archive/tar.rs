@@ -121,10 +121,13 @@ impl Read for Source<'_, '_> {
         let left = self.headers_left.get();
         let part = if left.is_some() { Part::Structure } else { Part::Packed };
         let len = self.input.counting_as(part, |input| input.read(out))?;
+        // A whole archive ends in a block of zeros, and nothing is read after that.
+        if len == 0 && !out.is_empty() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         match left.map(|left| left.checked_sub(len as u64)) {
             Some(None) => return Err(malformed("the headers are too long")),
             Some(left) => self.headers_left.set(left),
-            None if len == 0 && !out.is_empty() => return Err(io::ErrorKind::UnexpectedEof.into()),
             None => {}
         }
         Ok(len)

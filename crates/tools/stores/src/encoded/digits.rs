@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
-use super::run::{BASE64, CLASSES, HEX, MIN_WORD, SEPARATOR};
+use super::run::{BASE64, CLASSES, HEX, SEPARATOR};
 use super::{Decoder, STEP};
 
 /// The widths at which tools wrap.
@@ -18,6 +18,9 @@ const LENIENT: GeneralPurpose = GeneralPurpose::new(
         .with_decode_padding_mode(DecodePaddingMode::Indifferent)
         .with_decode_allow_trailing_bits(true),
 );
+
+/// How an envelope begins in base64, and so a value of its own.
+const ENVELOPE: &[u8] = b"iU1RU0VBTA";
 
 /// How JSON writers spell two of base64's digits.
 const ESCAPED_DIGITS: [(&[u8], u8); 3] = [(b"\\/", b'/'), (b"\\u002B", b'+'), (b"\\u002b", b'+')];
@@ -43,6 +46,7 @@ pub(super) struct Digits {
     column: usize,
     line: usize,
     width: Option<usize>,
+    has_joined: bool,
 }
 
 /// Hex in short groups with something between them: `34 31`, `0x34, 0x31`, `\x34\x31`, `%34%31`.
@@ -57,17 +61,6 @@ impl Alphabet {
         let all = |chunk: &&[u8; 16]| chunk.iter().fold(true, |all, byte| all & is_digit(byte));
         let whole = 16 * text.as_chunks().0.iter().take_while(all).count();
         whole + text[whole..].iter().take_while(|byte| is_digit(byte)).count()
-    }
-
-    /// The start and length of each run that is long enough to try.
-    pub fn runs(self, text: &[u8]) -> Vec<(usize, usize)> {
-        let (mut runs, mut at) = (Vec::new(), 0);
-        while at < text.len() {
-            let len = self.run(&text[at..]);
-            runs.extend((len >= MIN_WORD).then_some((at, len)));
-            at += len + 1;
-        }
-        runs
     }
 
     fn decode(self, digits: &mut [u8], out: &mut Vec<u8>) {
@@ -95,7 +88,15 @@ pub(crate) fn decode_hex(digits: &[u8], out: &mut Vec<u8>) {
 
 impl Digits {
     pub fn new(alphabet: Alphabet, skip: usize, column: usize) -> Self {
-        Self { alphabet, skip, pending: Vec::new(), column, line: 0, width: None }
+        Self {
+            alphabet,
+            skip,
+            pending: Vec::new(),
+            column,
+            line: 0,
+            width: None,
+            has_joined: false,
+        }
     }
 
     fn take(&mut self, digits: &[u8], out: &mut Vec<u8>) {
@@ -124,7 +125,10 @@ impl Digits {
         let width = *self.width.get_or_insert(if indented { next } else { self.line });
         let fits = (is_first || self.line == width) && (1..=width).contains(&next);
         self.line = 0;
-        (fits && (MIN_WIDTH..=MAX_WIDTH).contains(&width)).then_some(gap)
+        let joins =
+            fits && (MIN_WIDTH..=MAX_WIDTH).contains(&width) && !text[gap..].starts_with(ENVELOPE);
+        self.has_joined |= joins;
+        joins.then_some(gap)
     }
 }
 
@@ -133,6 +137,12 @@ impl Decoder for Digits {
 
     fn name(&self) -> &'static str {
         if self.alphabet == Alphabet::Hex { "hex" } else { "base64" }
+    }
+
+    fn may_have_slipped(&self) -> bool {
+        self.has_joined
+            && self.alphabet == Alphabet::Base64
+            && self.width.is_some_and(|it| it % 4 != 0)
     }
 
     fn step(&mut self, text: &[u8], out: &mut Vec<u8>) -> usize {

@@ -66,6 +66,10 @@ impl Decoder for Listing {
         "hex listing"
     }
 
+    fn prefix(&self) -> usize {
+        if self.is_first { 0 } else { self.prefix }
+    }
+
     fn step(&mut self, text: &[u8], out: &mut Vec<u8>) -> usize {
         let text = &text[..text.len().min(STEP / 2)];
         let prefix = if std::mem::take(&mut self.is_first) { 0 } else { self.prefix };

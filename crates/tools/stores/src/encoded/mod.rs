@@ -40,12 +40,23 @@ trait Decoder: Clone {
 
     /// Decodes some of `text`, and gives how much. 0 is the end.
     fn step(&mut self, text: &[u8], out: &mut Vec<u8>) -> usize;
+
+    /// How much of the next step's text is not part of the encoding.
+    fn prefix(&self) -> usize {
+        0
+    }
+
+    /// Whether it has joined lines that may each have been a value of their own.
+    fn may_have_slipped(&self) -> bool {
+        false
+    }
 }
 
 /// A decoder's output.
 struct Decoded<'i, 'a, D> {
     input: &'i mut Input<'a>,
-    decoder: Option<D>,
+    decoder: D,
+    ended: bool,
     ready: Vec<u8>,
     taken: usize,
     /// The last text that was decoded.
@@ -71,7 +82,11 @@ enum Tried {
 /// Tries the run that comes next, and gives how many bytes need not be tried again.
 pub(crate) fn follow(input: &mut Input<'_>, run: Run) -> usize {
     match run {
-        Run::Word => follow_word(input),
+        Run::Hex => {
+            let column = input.line_so_far().len();
+            attempt(input, 0, [0, 1].map(|skip| Digits::new(Alphabet::Hex, skip, column))).len()
+        }
+        Run::Base64 => follow_base64(input),
         _ => follow_spaced(input),
     }
 }
@@ -83,7 +98,7 @@ pub(crate) fn follow_escapes(input: &mut Input<'_>) -> usize {
     attempt(input, back, [escapes]).len()
 }
 
-fn follow_word(input: &mut Input<'_>) -> usize {
+fn follow_base64(input: &mut Input<'_>) -> usize {
     let before = input.line_so_far();
     let (column, is_escaped) = (before.len(), before.ends_with(b"\\"));
     let text = input.peek(STEP);
@@ -91,24 +106,11 @@ fn follow_word(input: &mut Input<'_>) -> usize {
         return 1;
     }
     let word = &text[..Alphabet::Base64.run(&text[..text.len().min(STEP)])];
-    let (len, hex_runs) = (word.len(), Alphabet::Hex.runs(word));
-    // Hex follows `0x` or `\x`, and may be glued to anything else too.
-    let is_hex = matches!(hex_runs[..], [(start @ ..=2, run)] if start + run == len);
-    let mut passed = len;
-    for (start, _) in hex_runs {
-        let shifts = [0, 1].map(|skip| Digits::new(Alphabet::Hex, skip, column + start));
-        match attempt(input, start, shifts) {
-            Tried::Read => return 0,
-            Tried::Guessed(len) => passed = passed.max(start + len),
-        }
+    // Hex, perhaps after `0x` or `\x`, has a trial of its own.
+    if word.get(2..).is_none_or(|rest| Alphabet::Hex.run(rest) == rest.len()) {
+        return word.len();
     }
-    if is_hex {
-        return passed;
-    }
-    match attempt(input, 0, [0, 1, 2, 3].map(|skip| Digits::new(Alphabet::Base64, skip, column))) {
-        Tried::Read => 0,
-        Tried::Guessed(len) => passed.max(len),
-    }
+    attempt(input, 0, [0, 1, 2, 3].map(|skip| Digits::new(Alphabet::Base64, skip, column))).len()
 }
 
 fn follow_spaced(input: &mut Input<'_>) -> usize {
@@ -143,7 +145,9 @@ fn attempt<D: Decoder, const N: usize>(
         for (trial, decoder) in trials.iter_mut().zip(&decoders) {
             if trial.advance(input, start, limit) && signature::confirms(&trial.decoded) {
                 input.consume(start);
-                read(input, decoder.clone());
+                let lead =
+                    memchr::memmem::find(&trial.decoded, &mqseal_envelope::MAGIC).unwrap_or(0);
+                read(input, decoder.clone(), lead * trial.used / trial.decoded.len());
                 return Tried::Read;
             }
         }
@@ -178,26 +182,36 @@ impl<D: Decoder> Trial<D> {
     }
 }
 
-fn read<D: Decoder>(input: &mut Input<'_>, decoder: D) {
+/// About `lead` bytes of the text come before its first envelope.
+fn read<D: Decoder>(input: &mut Input<'_>, decoder: D, lead: usize) {
     let (reader, offset, how) = (input.reader, input.offset(), decoder.name());
     let (place, row) = (input.place.inner(format!("{how} at {offset}")), input.row.take());
+    let lead: Vec<_> =
+        input.peek(lead + 4).iter().take(lead + 4).copied().filter(|_| D::IS_DIGITS).collect();
     let searched = reader.shares.get().searched;
     let mut unread_row = None;
-    let tail = input.counting_as(Part::Packed, |input| {
-        let (decoder, ready, tail) = (Some(decoder), Vec::new(), Vec::new());
-        let mut decoded = Decoded { input, decoder, ready, taken: 0, tail };
+    let (tail, slipped) = input.counting_as(Part::Packed, |input| {
+        let (ready, tail) = (Vec::new(), Vec::new());
+        let mut decoded = Decoded { input, decoder, ended: false, ready, taken: 0, tail };
         reader.unpack(&mut decoded, &place, |inner| {
             inner.row = row;
             crate::reader::as_content(inner);
             unread_row = inner.row.take();
         });
-        decoded.tail
+        (decoded.tail, decoded.decoder.may_have_slipped())
     });
     input.row = unread_row;
-    // A word on the line after a full line of digits would have been taken for more of them.
-    if D::IS_DIGITS && reader.shares.get().searched > searched {
-        let span = Span { offset: input.offset() - tail.len() as u64, bytes: &tail, random: false };
-        reader.visit(|visitor| visitor.guess("", &span, tail.len()));
+    if reader.shares.get().searched == searched {
+        return;
+    } else if slipped {
+        input.doubt(
+            offset,
+            "lines of base64 with no padding cannot be told apart: put a space between them",
+        );
+    }
+    // A word that is glued to the front, or on the line after a full one, was taken for digits.
+    for (offset, bytes) in [(offset, &lead), (input.offset() - tail.len() as u64, &tail)] {
+        reader.visit(|it| it.guess("", &Span { offset, bytes, random: false }, bytes.len()));
     }
 }
 
@@ -219,18 +233,16 @@ fn guess(input: &Input<'_>, how: &'static str, offset: u64, decoded: &[u8], new:
 impl<D: Decoder> Read for Decoded<'_, '_, D> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.ready.drain(..self.taken);
-        while self.ready.len() < out.len()
-            && let Some(decoder) = &mut self.decoder
-        {
-            let text = self.input.peek(STEP);
-            let used = decoder.step(text, &mut self.ready);
-            if used == 0 {
-                self.decoder = None;
-            } else if D::IS_DIGITS {
+        while self.ready.len() < out.len() && !self.ended {
+            let (prefix, text) = (self.decoder.prefix(), self.input.peek(STEP));
+            let used = self.decoder.step(text, &mut self.ready);
+            self.ended = used == 0;
+            if D::IS_DIGITS && used > 0 {
                 self.tail.clear();
                 self.tail.extend(text[..used].iter().filter(|_| used <= digits::MAX_WIDTH));
             }
-            self.input.consume(used);
+            self.input.consume_as(Part::Structure, prefix.min(used));
+            self.input.consume(used.saturating_sub(prefix));
         }
         self.taken = self.ready.as_slice().read(out)?;
         Ok(self.taken)

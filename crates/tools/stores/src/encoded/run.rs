@@ -4,7 +4,7 @@
 const CHUNK: usize = 8;
 
 /// The shortest word that is decoded: 12 bytes in base64, or 8 in hex.
-pub(super) const MIN_WORD: usize = 16;
+const MIN_WORD: usize = 16;
 
 const ZERO: u8 = 1;
 pub(super) const BASE64: u8 = 2;
@@ -33,19 +33,20 @@ pub(crate) enum Run {
     Zeros,
     /// Hex in groups, as in a listing.
     Spaced,
-    /// Hex or base64.
-    Word,
+    Hex,
+    Base64,
 }
 
 impl Run {
-    pub const ALL: [Self; 3] = [Self::Zeros, Self::Spaced, Self::Word];
+    pub const ALL: [Self; 4] = [Self::Zeros, Self::Spaced, Self::Hex, Self::Base64];
 
     /// Where the first one starts, looking no further than is needed to cover `len` bytes.
     pub fn find(self, bytes: &[u8], len: usize) -> Option<usize> {
         let (class, least) = match self {
             Self::Zeros => (ZERO, 256),
             Self::Spaced => (SPACED, 23),
-            Self::Word => (BASE64, MIN_WORD),
+            Self::Hex => (HEX, MIN_WORD),
+            Self::Base64 => (BASE64, MIN_WORD),
         };
         let has = |byte: &u8| CLASSES[usize::from(*byte)] & class != 0;
         let stride = least + 1 - CHUNK;

@@ -48,8 +48,10 @@ struct Data<'i, 'a> {
 }
 
 pub(crate) fn note_queue(input: &mut Input<'_>) {
-    let name = input.peek_line().0[OPEN.len()..].split(|&byte| byte == b'\'').next();
-    input.queue = Destination::queue(String::from_utf8_lossy(name.unwrap_or_default()).trim());
+    let name =
+        input.peek(64)[OPEN.len()..].iter().take(48).take_while(|byte| !b"'\r\n".contains(byte));
+    let name: String = name.map(|&byte| char::from(byte)).collect();
+    input.queue = Destination::queue(name.trim());
 }
 
 /// Reads one message.

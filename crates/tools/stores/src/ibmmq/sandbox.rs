@@ -65,13 +65,31 @@ fn record(input: &mut Input<'_>, queues: &mut Queues) -> io::Result<()> {
     match (line.action.as_str(), line.lengths, line.topic) {
         ("put", Some(lengths), _) if queues.contains_key(name) => {
             if let Some(clear) = message(input, &queue, lengths, offset)? {
-                tell(unit, Change::Add { destination: &queue, id, clear, kept: Kept::Queued });
+                tell(
+                    unit,
+                    Change::Add {
+                        destination: &queue,
+                        id,
+                        clear,
+                        replaces: true,
+                        kept: Kept::Queued,
+                    },
+                );
             }
         }
         ("retain", Some(lengths), Some(name)) => {
             let topic = Destination { name, topic: true };
             if let Some(clear) = message(input, &topic, lengths, offset)? {
-                tell(None, Change::Add { destination: &topic, id, clear, kept: Kept::Queued });
+                tell(
+                    None,
+                    Change::Add {
+                        destination: &topic,
+                        id,
+                        clear,
+                        replaces: true,
+                        kept: Kept::Queued,
+                    },
+                );
             }
         }
         ("put" | "retain", ..) | (_, Some(_), _) => return Err(malformed("a message's record")),

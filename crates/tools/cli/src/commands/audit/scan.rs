@@ -39,6 +39,9 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     if let Some(missing) = args.paths.iter().find(|path| matches!(path.try_exists(), Ok(false))) {
         bail!("{} does not exist: give the broker's data and log folders", missing.display());
     }
+    if let Some(page) = args.html.as_deref().filter(|page| would_overwrite(page, &args.paths)) {
+        bail!("{} is among the files to scan: give --html another name", page.display());
+    }
     let needles = needles(args)?;
     let report = if context.has_policy() {
         Session::run(context, Action::Inspect, "audit scan", |session| {
@@ -63,6 +66,16 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     })
 }
 
+/// An earlier report may be replaced.
+fn would_overwrite(page: &Path, scanned: &[PathBuf]) -> bool {
+    let Ok(page) = page.canonicalize() else { return false };
+    let mut first = [0; 15];
+    let is_page = File::open(&page).and_then(|mut it| it.read_exact(&mut first)).is_ok()
+        && first == *b"<!doctype html>";
+    !is_page
+        && scanned.iter().flat_map(|path| path.canonicalize()).any(|path| page.starts_with(path))
+}
+
 fn needles(args: &Args) -> anyhow::Result<Needles> {
     let listed = args.find_file.as_deref().map(read_list).transpose()?.unwrap_or_default();
     let lines = listed.lines().filter(|line| !mqseal_scan::trim(line).is_empty());
@@ -70,13 +83,28 @@ fn needles(args: &Args) -> anyhow::Result<Needles> {
     if let Some(path) = args.find_file.as_ref().filter(|_| texts.len() == args.find.len()) {
         bail!("{} has no text to find: put one on each line", path.display());
     }
-    if let Some(index) = texts.iter().position(|text| mqseal_scan::trim(text).contains('\t')) {
-        let number = index + 1;
-        warn(format_args!(
-            "text {number} has a tab, and is sought whole: give each column its own line"
-        ));
+    let listed = &texts[args.find.len()..];
+    if let Some(path) = &args.find_file
+        && listed.iter().filter(|line| looks_like_columns(line)).count() * 2 > listed.len()
+    {
+        bail!(
+            "{} looks like a table, or JSON or XML, and each line would be sought whole: put one text \
+             on each line, or put double quotes around each line that is one text",
+            path.display()
+        );
     }
     Needles::new(&texts).map_err(|cause| anyhow!(cause))
+}
+
+fn looks_like_columns(line: &str) -> bool {
+    let line = mqseal_scan::trim(line).trim_matches([',', ';', '|']);
+    if let Some(quoted) = line.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+        return quoted.replace("\"\"", "").contains('"');
+    }
+    // A person's name has a space after its comma.
+    line.contains(['\t', ';', '|'])
+        || line.replace(", ", "").contains(',')
+        || line.starts_with(['[', '{', '<'])
 }
 
 fn read_list(path: &Path) -> anyhow::Result<String> {
