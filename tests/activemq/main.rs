@@ -11,6 +11,8 @@ mod jmx;
 mod mqtt;
 mod network;
 mod oracle;
+mod resealing;
+mod retrying;
 mod sizes;
 mod strangers;
 mod transparency;

@@ -59,6 +59,13 @@ impl Site {
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// The objects that a command prints under `--json`, whatever its status.
+    pub fn json(&self, args: &[&str]) -> Vec<serde_json::Value> {
+        let run = self.run(&[args, &["--json"]].concat());
+        assert!(run.status < 2, "{run:?}");
+        run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// The ids of the keys in a state, oldest first within each rule.
     pub fn keys(&self, state: &str) -> Vec<String> {
         let lines = self.run(&["key", "list", "--json"]).ok();

@@ -1,5 +1,11 @@
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Enumeration;
+import java.util.List;
+import javax.jms.BytesMessage;
 import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
+import javax.jms.Message;
 import javax.jms.MessageConsumer;
 import javax.jms.MessageProducer;
 import javax.jms.Session;
@@ -28,6 +34,41 @@ final class Backlogs {
                 consumer.receive();
             }
             link.session.rollback();
+        }
+    }
+
+    /** Numbered messages of several types and priorities, a thousand in each transaction. */
+    static void sendMany(String who, String to, String body, String count) throws JMSException {
+        try (Link link = new Link(who, "", Session.SESSION_TRANSACTED)) {
+            for (int i = 0; i < Integer.parseInt(count); i++) {
+                Message message = link.text(body + i, "n=" + i);
+                if (i % 5 == 4) {
+                    BytesMessage bytes = link.session.createBytesMessage();
+                    bytes.writeUTF(body + i);
+                    message = bytes;
+                }
+                message.setJMSCorrelationID("c" + i);
+                link.send(to, message, DeliveryMode.PERSISTENT, 4 + i % 2, i % 3 * 86_400_000L);
+                if (i % 1000 == 999) {
+                    link.session.commit();
+                }
+            }
+            link.session.commit();
+        }
+    }
+
+    /** All that an application can tell of each message, which is browsed or else taken. */
+    static List<String> describe(String who, String queue, String taken) throws JMSException {
+        try (Link link = new Link(who, "", Session.DUPS_OK_ACKNOWLEDGE)) {
+            int count = Integer.parseInt(taken);
+            List<String> all = new ArrayList<>();
+            for (Message it : count == 0 ? Verbs.browsed(link, queue, "") : Link.take(link.consumer(queue, ""), count)) {
+                all.add(List.of(
+                        it.getJMSMessageID(), it.getJMSTimestamp(), it.getJMSExpiration(), it.getJMSPriority(),
+                        "" + it.getJMSCorrelationID(), it.getIntProperty("JMSXDeliveryCount"), "" + it.getStringProperty("n"),
+                        Collections.list((Enumeration<?>) it.getPropertyNames()).size(), Verbs.bodies(List.of(it))).toString());
+            }
+            return all;
         }
     }
 

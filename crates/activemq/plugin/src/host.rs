@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
 use mqseal_interceptor::{Caller, Interceptor, Refusal, RefusalKind, Replies, Session};
 use mqseal_policy::{Identity, Verb};
 
+use crate::commands::Commands;
 use crate::protocol::{Field, Op, Reply, Request, Status};
 use crate::{failed, perform};
 
@@ -16,6 +17,7 @@ type Sessions = HashMap<i64, Arc<Session>>;
 pub(crate) struct Host {
     pub interceptor: Interceptor,
     replies: Arc<Replies>,
+    commands: Mutex<Commands>,
     sessions: RwLock<Sessions>,
     last_number: AtomicI64,
     /// The generation that every session was last brought up to.
@@ -24,8 +26,8 @@ pub(crate) struct Host {
 
 impl Host {
     pub fn new(interceptor: Interceptor) -> Self {
-        let (replies, sessions, last_number, renewed) = Default::default();
-        Self { interceptor, replies, sessions, last_number, renewed }
+        let (replies, commands, sessions, last_number, renewed) = Default::default();
+        Self { interceptor, replies, commands, sessions, last_number, renewed }
     }
 
     /// Looks for a changed policy or keyring, and returns a number that grows with each. An idle
@@ -52,7 +54,16 @@ impl Host {
             };
             let session = session.ok_or_else(|| failed("the session is not open"))?;
             generation = session.snapshot().generation();
-            perform(&session, op, request, reply)
+            let commands = || self.commands.lock().unwrap_or_else(PoisonError::into_inner);
+            match op {
+                Op::NextCommand => commands().next(session.snapshot(), request, reply),
+                Op::Answer => commands().answer(session.snapshot(), request),
+                Op::StopCommands => {
+                    *commands() = Commands::default();
+                    Ok(Status::Done)
+                }
+                _ => perform(&session, op, request, reply),
+            }
         };
         let result = catch_unwind(AssertUnwindSafe(run));
         let result = result.unwrap_or_else(|_| Err(failed("an internal error")));

@@ -4,6 +4,7 @@
 
 #![deny(unsafe_code)]
 
+mod commands;
 mod get;
 mod host;
 mod jmx;
@@ -39,6 +40,13 @@ fn perform(
         Op::IsQuarantine => return Ok(quarantine::is_quarantine(session)),
         Op::JmxMayRead => jmx::may_read(session, request)?,
         Op::JmxRecord => jmx::record(session, request)?,
+        Op::Reseal => return commands::reseal(session, request, reply),
+        Op::CheckRetry => session.check_retry(request.body())?,
+        Op::Release => {
+            let is_retry = request.text(Field::Command) == Some("retry");
+            session.record_release(request.body(), request.or_empty(Field::MessageId), is_retry)?;
+        }
+        Op::NextCommand | Op::Answer | Op::StopCommands => {}
         Op::PutFailed => put::failed(session, request),
         Op::Authorize => session.authorize()?,
         Op::Refuse => drop(session.refuse_get(get::withheld(session, request))),

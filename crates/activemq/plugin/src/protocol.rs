@@ -57,6 +57,16 @@ named! {
         JmxMayRead,
         /// Records what an administrator does to a message.
         JmxRecord,
+        /// Gives what the `mqseal` command asks next, if it is connected.
+        NextCommand,
+        /// Sends the command one line of its answer.
+        Answer,
+        StopCommands,
+        /// Gives what to store in a waiting message's place.
+        Reseal,
+        CheckRetry,
+        /// Records that a message leaves quarantine.
+        Release,
     }
 }
 
@@ -134,6 +144,13 @@ named! {
         PropertyName,
         /// A number of messages, in decimal.
         Count,
+        Command,
+        /// What became of a message, or `end` after a command's last.
+        Outcome,
+        /// In milliseconds since 1970, in decimal.
+        Time,
+        /// Only the envelope is new.
+        IsRekeyed,
     }
 }
 

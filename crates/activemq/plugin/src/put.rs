@@ -51,6 +51,10 @@ impl Outgoing for Sending<'_, '_> {
         self.request.body()
     }
 
+    fn id(&self) -> String {
+        self.request.or_empty(Field::MessageId).into()
+    }
+
     fn reply_to(&self) -> Option<&Destination> {
         self.reply_to.as_ref()
     }

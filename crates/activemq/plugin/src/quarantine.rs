@@ -70,7 +70,8 @@ pub(crate) fn is_quarantine(session: &Session) -> Status {
 fn prepared(session: &Session, request: &Request<'_>) -> Result<Quarantine, Refusal> {
     let withheld = withheld(session, request);
     let rule = withheld.rule.ok_or_else(|| failed("its rule has left the policy"))?;
-    Ok(Quarantine::of(rule, withheld.why, envelope(request)))
+    Ok(Quarantine::of(rule, withheld.why, envelope(request))
+        .with_id(request.or_empty(Field::MessageId)))
 }
 
 fn envelope<'a>(request: &Request<'a>) -> &'a [u8] {

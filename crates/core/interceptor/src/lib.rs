@@ -14,6 +14,7 @@
 mod administration;
 mod call;
 mod cause;
+mod commands;
 mod delivery;
 mod exposure;
 mod get;
@@ -39,6 +40,7 @@ mod withheld;
 pub use administration::Administration;
 pub use call::{Call, Caller, Refusal, RefusalKind};
 pub use cause::Cause;
+pub use commands::{Channel, CommandSocket};
 pub use delivery::{Delivery, Form, Held};
 pub use exposure::{COPY_FOLDER, Naming, Reads, SEALED_MARKER};
 pub use get::{Arrival, Incoming};

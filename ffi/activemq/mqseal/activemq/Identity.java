@@ -45,6 +45,15 @@ final class Identity {
         }
     }
 
+    /** The user of the {@code mqseal} command, who has shown that they hold the keys. */
+    Identity(Core core, String user) {
+        this.core = core;
+        this.user = user;
+        origin = "the mqseal command";
+        security = null;
+        isBridge = false;
+    }
+
     static Identity ofBroker(Core core) {
         ConnectionContext own = new ConnectionContext();
         own.setSecurityContext(SecurityContext.BROKER_SECURITY_CONTEXT);

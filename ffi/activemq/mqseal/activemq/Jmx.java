@@ -9,15 +9,11 @@ import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.broker.jmx.ManagedRegionBroker;
 import org.apache.activemq.broker.jmx.SubscriptionView;
 import org.apache.activemq.broker.region.AbstractSubscription;
-import org.apache.activemq.broker.region.Queue;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.Message;
 
 /** What the MBeans share: the broker's parts, and the records of what is done to covered messages. */
 final class Jmx {
-    final Private pagedIn = new Private(Queue.class, "pagedInMessages");
-    final Private pagedInLock = new Private(Queue.class, "pagedInMessagesLock");
-    final Private cursorLock = new Private(Queue.class, "messagesLock");
     final Private expression = new Private(AbstractSubscription.class, "selectorExpression");
     final Private subscription = new Private(SubscriptionView.class, "subscription");
     final JmxUsers users = new JmxUsers();

@@ -77,11 +77,11 @@ final class JmxQueue extends QueueView {
 
     /** A purge takes no filter, but it lists each page of messages before it removes them. */
     private void purging(long most, Callable<?> purge) throws Exception {
-        Object own = jmx.pagedIn.get(queue);
+        Object own = QueueMemory.PAGED_IN.get(queue);
         Thread purger = Thread.currentThread();
         long[] left = {most};
         Class<?>[] type = {PendingList.class};
-        jmx.pagedIn.set(queue, Proxy.newProxyInstance(type[0].getClassLoader(), type, (proxy, method, arguments) -> {
+        QueueMemory.PAGED_IN.set(queue, Proxy.newProxyInstance(type[0].getClassLoader(), type, (proxy, method, arguments) -> {
             Object result = Jmx.invoke(own, method, arguments);
             if (Thread.currentThread() == purger && method.getName().equals("values")) {
                 for (Object listed : (Collection<?>) result) {
@@ -98,7 +98,7 @@ final class JmxQueue extends QueueView {
         } catch (InvocationTargetException thrown) {
             throw thrown.getCause() instanceof Exception ? (Exception) thrown.getCause() : thrown;
         } finally {
-            jmx.pagedIn.set(queue, own);
+            QueueMemory.PAGED_IN.set(queue, own);
         }
     }
 

@@ -27,6 +27,9 @@ final class Quarantine {
     /** How the id of each copy starts. */
     static final String ID_PREFIX = "ID:mqseal-";
 
+    /** The property that keeps where a forwarded message or a dead letter was first sent. */
+    static final String SOURCE = "mqsealSource";
+
     private static final int SPOOL_WIRE_VERSION = 12;
     private static final long DRAIN_NANOSECONDS = 2_000_000_000L;
     private static final int REMEMBERED = 10_000;
@@ -57,7 +60,7 @@ final class Quarantine {
         if (from.isTopic() && copied.contains(message.getMessageId())) {
             return;
         }
-        Request request = Request.whole(message).withheld(withheld).text(Field.MESSAGE_ID, message.getMessageId().toString());
+        Request request = Request.whole(message).withheld(withheld);
         Reply prepared = session.perform(Op.QUARANTINE, request).orThrow();
         String queue = prepared.text(Field.QUEUE);
         Message copy = (prepared.status == Status.DONE ? new SealedMessage(message, request, prepared, session.epoch) : message).copy();
@@ -66,13 +69,17 @@ final class Quarantine {
         for (int i = 0; i < names.size(); i++) {
             copy.setProperty(Reply.text(names.get(i)), Reply.text(values.get(i)));
         }
+        if (message.getOriginalDestination() != null) {
+            copy.setProperty(SOURCE, message.getOriginalDestination().getQualifiedName());
+        }
         copy.setDestination(from);
         copy.setProducerId(producer);
         copy.setMessageId(new MessageId(producer, sequence.incrementAndGet()));
         copy.setTargetConsumerId(null);
         copy.setExpiration(0);
         copy.setPersistent(true);
-        Request report = new Request().withheld(withheld).bytes(Field.ENVELOPE, copy.getContent());
+        Request report = new Request().withheld(withheld).bytes(Field.ENVELOPE, copy.getContent())
+                .text(Field.MESSAGE_ID, message.getMessageId().toString());
         try {
             send(copy, queue);
             session.perform(Op.QUARANTINED, report);

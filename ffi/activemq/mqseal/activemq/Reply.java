@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import mqseal.activemq.Protocol.Field;
 import mqseal.activemq.Protocol.Status;
@@ -61,8 +62,9 @@ final class Reply {
     List<ByteSequence> all(Field field) {
         List<ByteSequence> all = new ArrayList<>();
         for (int at = find(field); at >= 0; at = find(field, at - length(at))) {
-            all.add(0, part(at));
+            all.add(part(at));
         }
+        Collections.reverse(all);
         return all;
     }
 

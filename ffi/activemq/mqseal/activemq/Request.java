@@ -33,6 +33,7 @@ final class Request {
         request.properties = properties == null ? NOTHING : properties;
         return request.content(Messages.looksSealed(message) ? message.getContent() : null)
                 .flag(Field.IS_BYTES, Messages.isBytes(message))
+                .text(Field.MESSAGE_ID, message.getMessageId() == null ? null : message.getMessageId().toString())
                 .text(Field.CORRELATION_ID, message.getCorrelationId())
                 .text(Field.JMS_TYPE, message.getType())
                 .destination(Field.REPLY_TO, message.getReplyTo());

@@ -43,6 +43,7 @@ final class SealingBroker extends BrokerFilter {
     private final ConsumerBroker consumers;
     private final Quarantine quarantine;
     private final Dispatcher dispatcher;
+    private final Commands commands;
 
     SealingBroker(Broker next, Core core, boolean uninstall) {
         super(next);
@@ -56,6 +57,7 @@ final class SealingBroker extends BrokerFilter {
         consumers = ConsumerBroker.install(next, core, durables, forwarding, sender);
         quarantine = new Quarantine(core, next);
         dispatcher = new Dispatcher(core, next, quarantine, watcher);
+        commands = new Commands(core, regions);
         Management.install(core, next);
     }
 
@@ -67,6 +69,8 @@ final class SealingBroker extends BrokerFilter {
         super.start();
         durables.filterAll();
         ConfigurationCheck.run(core, getBrokerService(), forwarding);
+        getBrokerService().addPreShutdownHook(commands::stop);
+        commands.start();
         watcher.scheduleWithFixedDelay(
                 this::watch, WATCH_MILLISECONDS, WATCH_MILLISECONDS, TimeUnit.MILLISECONDS);
     }
@@ -74,6 +78,7 @@ final class SealingBroker extends BrokerFilter {
     @Override
     public void stop() throws Exception {
         watcher.shutdown();
+        commands.stop();
         try {
             super.stop();
         } finally {

@@ -1,8 +1,185 @@
-//! Queue access.
+//! Queue access on ActiveMQ, through the plugin's socket. `Commands.java` does the work.
 
-use super::QueueAccess;
-use crate::commands::key::session::Session;
+use std::time::{Duration, Instant};
 
-pub fn connect(_: &Session, _: Option<&str>) -> anyhow::Result<Box<dyn QueueAccess>> {
-    anyhow::bail!("this broker cannot be reached")
+use anyhow::{Context as _, bail};
+use jiff::Timestamp;
+use mqseal_envelope::Header;
+use mqseal_interceptor::{Channel, Destination};
+use serde_json::{Value, json};
+
+use super::{Done, Progress, Quarantined, QueueAccess, Stored, Waiting};
+use crate::commands::key::session::{Session, warn};
+use crate::commands::queue::backlog::progress;
+use crate::context::Refused;
+
+const KIND: &str = "activemq";
+
+/// How long a broker may take to follow a change of the policy or the keyring.
+const TAKE_UP: Duration = Duration::from_secs(5);
+
+/// How many ids go in one request.
+const IDS: usize = 10_000;
+
+struct ActiveMq(Channel);
+
+pub fn connect(session: &Session, name: Option<&str>) -> anyhow::Result<Box<dyn QueueAccess>> {
+    let (keyring, dir) = (session.open()?, &session.policy.audit.dir);
+    let running =
+        Channel::brokers(dir, KIND).with_context(|| format!("cannot read {}", dir.display()))?;
+    let name = match (name, &running[..]) {
+        (_, []) => bail!(
+            "no ActiveMQ broker runs on this host under {}: start it with the plugin, or see its log",
+            session.policy.path.display()
+        ),
+        (Some(name), _) => name,
+        (None, [only]) => only,
+        (None, _) => bail!(
+            "several brokers run here: give --broker activemq:{}",
+            running.join(" or activemq:")
+        ),
+    };
+    let channel = Channel::connect(dir, KIND, name, &keyring, session.event().user);
+    let unreachable = || {
+        format!("cannot reach the broker {name:?}, and those that run are {}", running.join(", "))
+    };
+    let mut broker = ActiveMq(channel.with_context(unreachable)?);
+    let deadline = Instant::now() + TAKE_UP;
+    loop {
+        let end = broker.ask(json!({"command": "hello"}), |_| {})?;
+        let behind = match () {
+            () if end["policy"] != *session.policy.digest => "policy",
+            () if end["keyring"] != keyring.digest() => "keyring",
+            () => return Ok(Box::new(broker)),
+        };
+        if Instant::now() > deadline {
+            bail!(Refused(format!(
+                "the broker has not taken up this {behind}: see `mqseal status`"
+            )));
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+impl ActiveMq {
+    /// Gives `each` the lines of the answer, and returns the last.
+    fn ask(&mut self, request: Value, mut each: impl FnMut(Value)) -> anyhow::Result<Value> {
+        let gone = "the broker has gone: start it, and run the command again";
+        // A closed pipe would end the command quietly, as if its output had been closed.
+        self.0.send(&request).ok().context(gone)?;
+        loop {
+            let line = self.0.receive().ok().flatten().context(gone)?;
+            match (line["outcome"] == "end", line["cause"].as_str()) {
+                (false, _) => each(line),
+                (true, Some(cause)) => bail!("{cause}"),
+                (true, None) => return Ok(line),
+            }
+        }
+    }
+
+    fn change(&mut self, request: Value, each: Progress<'_>) -> anyhow::Result<()> {
+        let tell = |line: Value| {
+            let done = match text(&line["outcome"]) {
+                "changed" => Done::Changed,
+                "passed" => Done::Passed,
+                _ => Done::Left(text(&line["cause"]).into()),
+            };
+            each(text(&line["id"]), done);
+        };
+        self.ask(request, tell).map(drop)
+    }
+
+    fn release(
+        &mut self,
+        command: &str,
+        queue: &str,
+        ids: &[String],
+        each: Progress<'_>,
+    ) -> anyhow::Result<()> {
+        let queue = format!("queue://{queue}");
+        ids.chunks(IDS).try_for_each(|ids| {
+            self.change(json!({"command": command, "destination": queue, "ids": ids}), each)
+        })
+    }
+}
+
+impl QueueAccess for ActiveMq {
+    fn destinations(&mut self) -> anyhow::Result<Vec<Destination>> {
+        let mut all = Vec::new();
+        self.ask(json!({"command": "destinations"}), |line| all.extend(destination(&line)))?;
+        Ok(all)
+    }
+
+    fn browse(&mut self, on: &Destination, each: &mut dyn FnMut(Waiting)) -> anyhow::Result<()> {
+        let request = json!({"command": "browse", "destination": qualified(on)});
+        self.ask(request, |line| each(waiting(&line))).map(drop)
+    }
+
+    fn reseal(&mut self, on: &Destination, each: Progress<'_>) -> anyhow::Result<()> {
+        self.change(json!({"command": "reseal", "destination": qualified(on)}), each)
+    }
+
+    fn retry(&mut self, queue: &str, ids: &[String], each: Progress<'_>) -> anyhow::Result<()> {
+        self.release("retry", queue, ids, each)
+    }
+
+    fn discard(&mut self, queue: &str, ids: &[String], each: Progress<'_>) -> anyhow::Result<()> {
+        self.release("discard", queue, ids, each)
+    }
+
+    fn free_old_files(&mut self) -> anyhow::Result<Option<String>> {
+        let (bar, mut has_journal) = (progress("Freeing the journal", None), false);
+        self.ask(json!({"command": "free"}), |line| {
+            bar.inc(1);
+            has_journal |= line["outcome"] == "freed";
+        })?;
+        bar.finish_and_clear();
+        if !has_journal {
+            warn(
+                "this broker has no KahaDB journal. A database keeps old rows in its own files and logs, until it is vacuumed and those are replaced",
+            );
+        }
+        Ok(has_journal.then(|| {
+            "Every waiting message is in a new journal file. `mqseal audit scan` says if anything else keeps an old one."
+                .into()
+        }))
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn qualified(destination: &Destination) -> String {
+    let temporary = if destination.is_temporary { "temp-" } else { "" };
+    format!(
+        "{temporary}{}://{}",
+        if destination.is_topic { "topic" } else { "queue" },
+        destination.name
+    )
+}
+
+fn destination(line: &Value) -> Option<Destination> {
+    let (kind, name) = line["destination"].as_str()?.split_once("://")?;
+    Some(Destination {
+        name: name.into(),
+        is_topic: kind.ends_with("topic"),
+        is_temporary: kind.starts_with("temp-"),
+    })
+}
+
+fn waiting(line: &Value) -> Waiting {
+    let header =
+        line["header"].as_str().map(|hex| Header::parse(&hex::decode(hex).unwrap_or_default()));
+    let stored = header
+        .map_or(Stored::Clear, |it| it.map_or(Stored::Unreadable, |it| Stored::Sealed(it.key)));
+    let (id, record) = (text(&line["id"]), &line["record"]);
+    let quarantined = destination(line).map(|from| Quarantined {
+        id: record["mqsealId"].as_str().unwrap_or(id).into(),
+        from,
+        time: line["time"].as_i64().and_then(|time| Timestamp::from_millisecond(time).ok()),
+        code: record["mqsealCode"].as_str().unwrap_or("other").into(),
+        cause: text(&record["mqsealCause"]).into(),
+    });
+    Waiting { id: id.into(), stored, quarantined }
 }

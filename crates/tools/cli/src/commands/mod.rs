@@ -8,7 +8,7 @@ pub mod key;
 mod manual;
 mod policy;
 mod quarantine;
-mod queue;
+pub mod queue;
 mod recover;
 mod sandbox;
 mod setup;

@@ -8,9 +8,10 @@ use mqseal_interceptor::Spool;
 use mqseal_trail::Action;
 
 use super::list::{describe, key_json};
-use super::needs::{Objection, objection};
+use super::needs::{Objection, objection, waiting_in};
 use super::sealers::{Sealers, Stopped};
 use super::session::{Session, find_key, warn};
+use crate::brokers::Broker;
 use crate::context::{Context, Refused, Status, say};
 
 #[derive(clap::Args)]
@@ -22,8 +23,11 @@ pub struct Args {
     #[arg(long, value_name = "NAME", conflicts_with = "id")]
     tenant: Option<String>,
     /// The stores, logs and backups that must not need the key
-    #[arg(long, value_name = "PATH", num_args = 1.., required_unless_present = "force")]
+    #[arg(long, value_name = "PATH", num_args = 1.., required_unless_present_any = ["force", "broker"])]
     scan: Vec<PathBuf>,
+    /// A running broker in which no waiting message may need the key. It may be repeated
+    #[arg(long, value_name = "BROKER")]
+    broker: Vec<Broker>,
     /// Another host, or one process there, that the trail shows as running and you know is not
     #[arg(long, value_name = "HOST[:PID]")]
     stopped: Vec<Stopped>,
@@ -36,10 +40,13 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     let command = if args.force { "destroy --force" } else { "destroy" };
     Session::run(context, Action::Key, command, |session| {
         // Tried first, so that a mistake does not wait for a long scan. No lock is held during it.
-        let doomed = destroy(args, session)?.1;
+        let (edit, doomed) = destroy(args, session)?;
+        let inventory = edit.before().inventory().clone();
+        drop(edit);
         let sealers = Sealers::before_scan(session, &doomed, &args.stopped, args.force)?;
         let spool = Spool::new(&session.policy.audit.dir);
-        match objection(&args.scan, spool.dir(), &doomed) {
+        let waiting = args.broker.iter().find_map(|it| waiting_in(it, session, &doomed));
+        match waiting.or_else(|| objection(&args.scan, spool.dir(), &doomed, &inventory)) {
             Some(Objection { cause, .. }) if args.force => warn(cause.replace('\n', ";")),
             Some(Objection { cause, next }) => {
                 bail!(Refused(format!("{cause}\nNothing was destroyed. {next}, or add --force")));

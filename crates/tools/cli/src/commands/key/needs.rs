@@ -1,13 +1,17 @@
 //! Whether stores show that no message needs some keys. They are read as `audit scan` reads them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use mqseal_envelope::{KeyId, Nonce};
-use mqseal_stores::{Content, Found, Gap, Limits, Place, Span, Visitor};
+use mqseal_keys::Inventory;
+use mqseal_stores::{Content, Found, Gap, Limits, Listing, Place, Span, Visitor};
 
+use super::session::Session;
+use crate::brokers::Broker;
 use crate::commands::policy::report::count;
+use crate::commands::queue::backlog::Backlog;
 use crate::context::printable;
 
 /// How many places and gaps are shown.
@@ -22,7 +26,8 @@ struct Needs<'a> {
     messages: HashSet<Nonce>,
     places: BTreeMap<String, usize>,
     gaps: Vec<Gap>,
-    envelopes: u64,
+    /// The keys that whole envelopes name.
+    seen: HashSet<KeyId>,
     /// In the current file: the halves of the keys' ids, and those in a header that was read.
     halves: usize,
     halves_read: usize,
@@ -36,10 +41,16 @@ pub struct Objection {
     pub next: &'static str,
 }
 
-pub fn objection(stores: &[PathBuf], spool: &Path, keys: &[KeyId]) -> Option<Objection> {
+pub fn objection(
+    stores: &[PathBuf],
+    spool: &Path,
+    keys: &[KeyId],
+    inventory: &Inventory,
+) -> Option<Objection> {
     let mut needs = Needs { keys, ..Needs::default() };
     needs.read(stores);
-    let saw_none = needs.envelopes == 0 && !stores.is_empty();
+    let saw_none =
+        !needs.seen.iter().any(|key| inventory.find(key).is_some()) && !stores.is_empty();
     // An empty spool is as it should be.
     if std::fs::read_dir(spool).map_or(spool.exists(), |mut entries| entries.next().is_some()) {
         needs.read(&[spool.into()]);
@@ -60,7 +71,7 @@ pub fn objection(stores: &[PathBuf], spool: &Path, keys: &[KeyId]) -> Option<Obj
         (format!("the scan is not complete:{gaps}"), "Give it files that it can read")
     } else if saw_none {
         (
-            "the scan saw no envelope at all, so it may not have seen the store".into(),
+            "the scan saw no envelope of this keyring, so it may not have seen the store".into(),
             "Give it the broker's data folder or a dump of its database, with a sealed message in it",
         )
     } else {
@@ -69,9 +80,59 @@ pub fn objection(stores: &[PathBuf], spool: &Path, keys: &[KeyId]) -> Option<Obj
     Some(Objection { cause, next })
 }
 
+/// Why a running broker does not show that the keys can go.
+pub fn waiting_in(broker: &Broker, session: &Session, keys: &[KeyId]) -> Option<Objection> {
+    // Twice, since a message may move to a destination that has been read.
+    let read = || {
+        let mut broker = broker.connect(session)?;
+        let mut pass = || broker.destinations().and_then(|all| Backlog::of(&mut *broker, all));
+        anyhow::Ok([pass()?, pass()?])
+    };
+    let passes = match read() {
+        Ok(passes) => passes,
+        Err(error) => return Some(Objection { cause: format!("{error:#}"), next: "Mend that" }),
+    };
+    passes.iter().find_map(|backlogs| {
+        let counts = backlogs
+            .iter()
+            .map(|it| (it.unreadable + it.under(|key| keys.contains(key)), it.name()));
+        let counts: Vec<_> = counts.filter(|(count, _)| *count > 0).collect();
+        let messages = count(counts.iter().map(|it| it.0 as usize).sum(), "waiting message");
+        let places: String = counts
+            .iter()
+            .take(SHOWN)
+            .map(|(count, name)| format!("\n  {count} on {}", printable(name)))
+            .collect();
+        let cause = format!("the key may be needed by {messages}:{places}");
+        (!counts.is_empty()).then_some(Objection { cause, next: "Run `mqseal queue reseal`" })
+    })
+}
+
+/// ActiveMQ keeps its scheduler and its temp store beside KahaDB's folder, under the broker's name.
+fn stores_left_out(listing: &Listing) -> Vec<Gap> {
+    let journals = listing.files.iter().filter_map(|file| Place::file(&file.path).journal_number());
+    let folders = journals.map(|(folder, _)| Path::new(".").join(folder.path));
+    let folders: BTreeSet<_> = folders.flat_map(|folder| folder.canonicalize()).collect();
+    let children = |folder: &Path| {
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path())
+    };
+    let parents = folders.iter().filter_map(|folder| folder.parent());
+    let near = parents.flat_map(|parent| children(parent).chain([parent.to_owned()]));
+    let stores = near.flat_map(|folder| ["scheduler", "tmp_storage"].map(|name| folder.join(name)));
+    let has_journal =
+        |store: &PathBuf| children(store).any(|it| Place::file(&it).journal_number().is_some());
+    let stores: BTreeSet<_> = stores.flat_map(|it| it.canonicalize()).filter(has_journal).collect();
+    let reason = "this part of the broker's store was left out: add it to --scan";
+    stores
+        .difference(&folders)
+        .map(|it| Gap { place: Place::file(it), offset: None, reason: reason.into() })
+        .collect()
+}
+
 impl Needs<'_> {
     fn read(&mut self, paths: &[PathBuf]) {
         let listing = mqseal_stores::walk(paths);
+        self.gaps.extend(stores_left_out(&listing));
         self.gaps.extend(listing.gaps);
         for file in listing.files {
             let limits = Limits { hold: 0, ..Limits::default() };
@@ -96,7 +157,11 @@ impl Needs<'_> {
 
 impl Visitor for Needs<'_> {
     fn found(&mut self, found: &Found<'_>) {
-        self.envelopes += u64::from(matches!(found.content, Content::Sealed { .. }));
+        if let Content::Sealed { header, .. } = found.content
+            && self.seen.len() < 1 << 20
+        {
+            self.seen.insert(header.key);
+        }
         let is_quote = found.message.is_some_and(|message| message.report)
             && matches!(found.content, Content::Broken { .. });
         match (found.content.header(), found.message) {

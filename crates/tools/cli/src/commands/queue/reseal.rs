@@ -17,6 +17,8 @@ use crate::context::{Context, Status, printable, say};
 /// How many different reasons are shown for one destination.
 const MAX_REASONS: usize = 10;
 
+const OUT_OF_REACH: &str = "they are with a consumer, scheduled or in the temp store, or have only just come: run the command again later";
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -55,10 +57,14 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
                 continue;
             }
             any = true;
-            let outcome = match args.dry_run {
-                true => Outcome::default(),
-                false => reseal(&mut *broker, &backlog, session, clear + older)?,
-            };
+            let mut outcome = Outcome::default();
+            if !args.dry_run {
+                outcome = reseal(&mut *broker, &backlog, session, clear + older)?;
+                let after = Backlog::of(&mut *broker, vec![backlog.destination.clone()])?;
+                let (clear, older) = due(&after[0], session, &keyring);
+                let unexplained = (clear + older).saturating_sub(outcome.left.values().sum());
+                outcome.left.extend((unexplained > 0).then(|| (OUT_OF_REACH.into(), unexplained)));
+            }
             status = if outcome.left.is_empty() { status } else { Status::Finding };
             print(args, context, &backlog, [clear, older], &outcome)?;
         }

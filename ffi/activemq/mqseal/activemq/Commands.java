@@ -1,0 +1,209 @@
+package mqseal.activemq;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.Collectors;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
+import mqseal.activemq.Protocol.Status;
+import org.apache.activemq.advisory.AdvisorySupport;
+import org.apache.activemq.broker.BrokerService;
+import org.apache.activemq.broker.region.Destination;
+import org.apache.activemq.broker.region.DestinationFilter;
+import org.apache.activemq.broker.region.Queue;
+import org.apache.activemq.broker.region.RegionBroker;
+import org.apache.activemq.broker.scheduler.Job;
+import org.apache.activemq.command.ActiveMQDestination;
+import org.apache.activemq.command.ActiveMQQueue;
+import org.apache.activemq.command.Message;
+import org.apache.activemq.command.MessageId;
+import org.apache.activemq.openwire.OpenWireFormat;
+import org.apache.activemq.util.ByteSequence;
+
+/** Serves the {@code mqseal} command's requests, one at a time, on a thread of its own. */
+final class Commands {
+    private static final long IDLE_MILLISECONDS = 100;
+    private static final long STOP_MILLISECONDS = 2000;
+
+    private final Core core;
+    private final RegionBroker regions;
+    private final Identity broker;
+    private final Thread thread = new Thread(this::serve, "mqseal commands");
+    private volatile boolean stopped;
+
+    /** The scheduler's jobs, as they were when the destinations were last listed. */
+    private Map<ActiveMQDestination, Tally> scheduled = Map.of();
+
+    Commands(Core core, RegionBroker regions) {
+        this.core = core;
+        this.regions = regions;
+        broker = Identity.ofBroker(core);
+        thread.setDaemon(true);
+    }
+
+    /** The queue or topic itself, without what wraps it, or null. */
+    static Destination find(RegionBroker regions, ActiveMQDestination name) {
+        Destination destination = regions.getDestinationMap(name).get(name);
+        while (destination instanceof DestinationFilter) {
+            destination = ((DestinationFilter) destination).getNext();
+        }
+        return destination;
+    }
+
+    void start() {
+        thread.start();
+    }
+
+    /** The thread is never interrupted, which would close the store's files. */
+    void stop() {
+        stopped = true;
+        try {
+            thread.join(STOP_MILLISECONDS);
+        } catch (InterruptedException interrupted) {
+            Thread.currentThread().interrupt();
+        }
+    }
+
+    /** Says what became of a message. It throws if the command has gone, which ends the work. */
+    void tell(String id, String outcome, String cause) {
+        answer(new Request().text(Field.MESSAGE_ID, id).text(Field.OUTCOME, outcome).text(Field.CAUSE, cause));
+    }
+
+    void checkRunning() {
+        if (stopped) {
+            throw new IllegalStateException("the broker is stopping");
+        }
+    }
+
+    private void serve() {
+        String logged = null;
+        while (!stopped) {
+            try {
+                Request request = new Request().text(Field.BROKER_NAME, regions.getBrokerName());
+                Reply asked = regions.getBrokerService().isStarted() ? perform(Op.NEXT_COMMAND, request).orThrow() : null;
+                if (asked != null && asked.status == Status.DONE) {
+                    run(asked);
+                    continue;
+                }
+            } catch (RuntimeException | Error failure) {
+                if (!failure.toString().equals(logged)) {
+                    logged = failure.toString();
+                    BrokerLog.LOG.warn("mqseal: the mqseal command cannot reach this broker: {}", logged);
+                }
+            }
+            LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(IDLE_MILLISECONDS));
+        }
+        perform(Op.STOP_COMMANDS, new Request());
+    }
+
+    private void run(Reply asked) {
+        String failure = null;
+        try {
+            dispatch(asked);
+        } catch (Exception | Error thrown) {
+            // Another exception's text may quote a message.
+            failure = thrown instanceof IllegalStateException ? thrown.getMessage() : "the broker threw " + thrown.getClass().getName();
+        }
+        perform(Op.ANSWER, new Request().text(Field.OUTCOME, "end").text(Field.CAUSE, failure));
+    }
+
+    private void dispatch(Reply asked) throws Exception {
+        String command = asked.text(Field.COMMAND);
+        Identity who = new Identity(core, asked.text(Field.USER));
+        if (command.equals("destinations")) {
+            listDestinations();
+            return;
+        } else if (command.equals("free")) {
+            new Resealing(this, who).freeJournals(regions, destinations());
+            return;
+        } else if (command.equals("hello")) {
+            return;
+        }
+        ActiveMQDestination name = ActiveMQDestination.createDestination(asked.text(Field.DESTINATION), ActiveMQDestination.QUEUE_TYPE);
+        Destination destination = find(regions, name);
+        if (command.equals("browse")) {
+            browse(name, destination);
+        } else if (destination != null && command.equals("reseal")) {
+            new Resealing(this, who).reseal(destination);
+        } else if (destination instanceof Queue) {
+            Set<String> ids = asked.all(Field.MESSAGE_ID).stream().map(Reply::text).collect(Collectors.toSet());
+            new Retrying(this, regions, who, command).release((Queue) destination, ids);
+        }
+    }
+
+    private List<Destination> destinations() throws Exception {
+        List<Destination> all = new ArrayList<>();
+        for (ActiveMQDestination name : regions.getDestinations()) {
+            Destination destination = find(regions, name);
+            if (destination != null && !name.isTemporary() && !AdvisorySupport.isAdvisoryTopic(name)) {
+                all.add(destination);
+            }
+        }
+        return all;
+    }
+
+    private void listDestinations() throws Exception {
+        scheduled = new HashMap<>();
+        BrokerService service = regions.getBrokerService();
+        if (service.isSchedulerSupport()) {
+            OpenWireFormat format = new OpenWireFormat(service.getStoreOpenWireVersion());
+            for (Job job : service.getJobSchedulerStore().getJobScheduler("JMS").getAllJobs()) {
+                Message message = (Message) format.unmarshal(new ByteSequence(job.getPayload()));
+                scheduled.computeIfAbsent(message.getDestination(), it -> new Tally()).add(message);
+            }
+        }
+        Set<ActiveMQDestination> names = new HashSet<>(scheduled.keySet());
+        destinations().forEach(destination -> names.add(destination.getActiveMQDestination()));
+        names.forEach(name -> answer(new Request().destination(Field.DESTINATION, name)));
+    }
+
+    /** A copy in memory is what a consumer would get, so it stands in for the store's. */
+    private void browse(ActiveMQDestination name, Destination destination) throws Exception {
+        QueueMemory memory = destination instanceof Queue ? new QueueMemory((Queue) destination) : null;
+        Map<MessageId, Message> held = memory == null ? new HashMap<>() : memory.messages();
+        if (destination != null) {
+            Store.of(destination).forEach(stored -> {
+                Message copy = held.remove(stored.getMessageId());
+                show(copy == null ? stored : copy);
+            });
+        }
+        for (Message message : held.values()) {
+            show(message);
+        }
+        for (Tally tally : new Tally[] {scheduled.get(name), memory == null ? null : memory.inTempStore()}) {
+            if (tally != null) {
+                tally.forEach(header -> answer(new Request().text(Field.MESSAGE_ID, "").bytes(Field.ENVELOPE, header)));
+            }
+        }
+    }
+
+    private void show(Message message) throws IOException {
+        Request line = new Request().text(Field.MESSAGE_ID, message.getMessageId().toString()).bytes(Field.ENVELOPE, Tally.header(message));
+        if (Retrying.isQuarantined(message)) {
+            line.destination(Field.DESTINATION, message.getOriginalDestination()).text(Field.TIME, Long.toString(message.getBrokerInTime()));
+            for (String property : Retrying.RECORD) {
+                Object value = message.getProperty(property);
+                if (value != null) {
+                    line.text(Field.RECORD_NAME, property).text(Field.RECORD_VALUE, value.toString());
+                }
+            }
+        }
+        answer(line);
+    }
+
+    private void answer(Request line) {
+        checkRunning();
+        perform(Op.ANSWER, line).orThrow();
+    }
+
+    private Reply perform(Op op, Request request) {
+        return broker.session(Session.Verb.BROWSE, new ActiveMQQueue("commands")).perform(op, request);
+    }
+}

@@ -1,0 +1,133 @@
+package mqseal.activemq;
+
+import java.io.IOException;
+import java.util.Collections;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.locks.Lock;
+import mqseal.activemq.Protocol.Field;
+import mqseal.activemq.Protocol.Op;
+import mqseal.activemq.Protocol.Status;
+import org.apache.activemq.broker.region.Destination;
+import org.apache.activemq.broker.region.Queue;
+import org.apache.activemq.broker.region.RegionBroker;
+import org.apache.activemq.command.ActiveMQDestination;
+import org.apache.activemq.command.Message;
+
+/** {@code mqseal queue reseal}. Each message is replaced in its store by one write, so a kill loses and doubles nothing. */
+final class Resealing {
+    private final Commands commands;
+    private final Identity who;
+
+    Resealing(Commands commands, Identity who) {
+        this.commands = commands;
+        this.who = who;
+    }
+
+    void reseal(Destination destination) throws Exception {
+        Store store = Store.of(destination);
+        ActiveMQDestination name = destination.getActiveMQDestination();
+        store.forEachId(id -> {
+            commands.checkRunning();
+            // Nothing is sent to the command while the store is held.
+            String[] told = new String[3];
+            store.withMessage(id, message -> {
+                Reply reply = ask(name, message);
+                if (reply.status == Status.DONE) {
+                    store.messages.updateMessage(resealed(name, message, reply));
+                }
+                told[0] = message.getMessageId().toString();
+                told[1] = outcome(reply);
+                told[2] = reply.text(Field.CAUSE);
+            });
+            if (told[0] != null) {
+                commands.tell(told[0], told[1], told[2]);
+            }
+        });
+        if (destination instanceof Queue) {
+            resealMemory(name, new QueueMemory((Queue) destination), store);
+        }
+    }
+
+    /**
+     * Begins a new file in each KahaDB, and writes every waiting message there as it is. Then no message keeps an
+     * earlier file, and the broker deletes those.
+     */
+    void freeJournals(RegionBroker regions, List<Destination> destinations) throws Exception {
+        Set<Object> databases = Collections.newSetFromMap(new IdentityHashMap<>());
+        for (Destination destination : destinations) {
+            Store store = Store.of(destination);
+            if (store.kahaDb() == null) {
+                continue;
+            } else if (databases.add(store.kahaDb())) {
+                beginFile(store.kahaDb());
+            }
+            store.forEachId(id -> {
+                store.withMessage(id, store.messages::updateMessage);
+                commands.tell("", "changed", null);
+            });
+        }
+        // Each clean-up can move on a subscription's record or an acknowledgement that kept a file from the last.
+        for (int i = 0; i < 3; i++) {
+            regions.getBrokerService().getPersistenceAdapter().checkpoint(true);
+        }
+        commands.tell("", databases.isEmpty() ? "no journal" : "freed", null);
+    }
+
+    private static void beginFile(Object kahaDb) throws Exception {
+        Lock lock = Store.writers(kahaDb);
+        lock.lock();
+        try {
+            Private.call(Private.call(kahaDb, "getJournal"), "rotateWriteFile");
+        } finally {
+            lock.unlock();
+        }
+    }
+
+    /** What a consumer gets is the queue's own copy, which the broker may also write to the store again. */
+    private void resealMemory(ActiveMQDestination name, QueueMemory memory, Store store) throws Exception {
+        for (Message held : memory.messages().values()) {
+            commands.checkRunning();
+            Message fresh = held.isPersistent() && store.messages != null ? store.messages.getMessage(held.getMessageId()) : null;
+            Reply reply = fresh == null ? ask(name, held) : null;
+            if (reply != null && reply.status == Status.DONE) {
+                fresh = resealed(name, held, reply);
+            }
+            boolean isDone = fresh != null && Messages.looksSealed(fresh);
+            if (isDone && Messages.looksSealed(held)) {
+                held.setContent(fresh.getContent());
+            } else if (isDone) {
+                isDone = memory.replace(held, fresh);
+            }
+            if (reply != null && (isDone || reply.status != Status.DONE)) {
+                commands.tell(held.getMessageId().toString(), outcome(reply), reply.text(Field.CAUSE));
+            }
+        }
+    }
+
+    private Reply ask(ActiveMQDestination name, Message message) throws IOException {
+        long time = message.getBrokerInTime() > 0 ? message.getBrokerInTime() : message.getTimestamp();
+        Request request = Request.whole(message).text(Field.USER, message.getUserID()).text(Field.TIME, Long.toString(time));
+        ActiveMQDestination source = message.getOriginalDestination();
+        Session session = who.session(Session.Verb.PUT, name);
+        // A dead letter, or a forwarded message, is under the rule of where it was sent.
+        if (session.rule == null && source != null && !source.isComposite()) {
+            session = who.session(Session.Verb.PUT, source);
+        }
+        return session.perform(Op.RESEAL, request);
+    }
+
+    private Message resealed(ActiveMQDestination name, Message message, Reply reply) throws IOException {
+        if (!reply.has(Field.IS_REKEYED)) {
+            return new SealedMessage(message, Request.whole(message), reply, who.session(Session.Verb.PUT, name).epoch).copy();
+        }
+        Message copy = message.copy();
+        copy.setContent(reply.bytes(Field.CONTENT));
+        return copy;
+    }
+
+    private static String outcome(Reply reply) {
+        return reply.status == Status.DONE ? "changed" : reply.status == Status.UNCHANGED ? "passed" : "left";
+    }
+}
