@@ -132,6 +132,7 @@ fn kill_9_during_a_reseal_and_a_consumer_beside_it_lose_and_double_nothing() {
     );
     clients.run(&["open", "durable", &who, "topic://SEALED.T", "", "durable"]);
     assert_eq!(clients.next("durable", 3).len(), 3);
+    clients.send(&who, "SEALED.LAST", "BODY-", "");
     clients.run(&["close", "durable"]);
     site.run(&[&RESEAL[..], &["--free-journal"]].concat()).ok();
     assert_eq!(report()["verdict"], "pass", "{:#}", report()["journals"]);
@@ -139,7 +140,8 @@ fn kill_9_during_a_reseal_and_a_consumer_beside_it_lose_and_double_nothing() {
     // The index is made again from the journal alone.
     std::fs::remove_file(broker.data().join("kahadb/db.data")).unwrap();
     broker.start();
-    assert!(waiting(&site).iter().all(|row| row[1] == 0 && row[2] == 0));
+    let left = waiting(&site).into_iter().filter(|row| row[1] != 0 || row[2] != 0);
+    assert_eq!(left.collect::<Vec<_>>(), [json!(["SEALED.LAST", 1, 0])]);
     assert_eq!(clients.receive(&who, "PLAIN.Q", "", 1), ["public"]);
 }
 
