@@ -8,6 +8,7 @@ install-command: build
 	$(BUILT)/mqseal completions bash > "$(DEST)/share/bash-completion/completions/mqseal"
 	$(BUILT)/mqseal completions zsh > "$(DEST)/share/zsh/site-functions/_mqseal"
 	$(BUILT)/mqseal completions fish > "$(DEST)/share/fish/vendor_completions.d/mqseal.fish"
+	install -D -m 644 -t "$(DEST)/share/mqseal/prometheus" packaging/prometheus/alerts.yml
 	install -D -m 644 -t "$(DEST)/share/doc/mqseal" README.md LICENSE
 	install -D -m 644 -t "$(DEST)/share/doc/mqseal/docs" docs/*.md
 	install -D -m 644 -t "$(DEST)/share/doc/mqseal/policies" policies/*.toml

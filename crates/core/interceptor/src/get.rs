@@ -93,7 +93,9 @@ impl Session {
         };
         let judged =
             reading.find_rule(source.as_ref()).and_then(|()| reading.judge(message, custody));
-        let (content, receipt) = judged.map_err(|why| self.withhold(why, reading.rule, custody))?;
+        let (content, receipt) = judged
+            .map_err(|why| self.withhold(why, reading.rule, custody))
+            .inspect_err(|withheld| self.note_withheld(withheld, body))?;
         let receipt = receipt.map(|receipt| receipt.with_id(message.id()));
         let reply_to = message.reply_to().filter(|it| it.is_temporary);
         let request = reply_to.map(|to| (to, source.unwrap_or_else(|| self.destination.clone())));

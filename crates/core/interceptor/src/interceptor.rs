@@ -42,6 +42,7 @@ impl Interceptor {
         let stamp = Stamp::of(&path);
         let snapshot = Snapshot::new(Policy::load(&path)?, program, None);
         snapshot.record_edit_before_start();
+        snapshot.note_policy(&path, None);
         Ok(Self::new(path, program, snapshot, Seen { stamp, rejection: None }))
     }
 
@@ -53,6 +54,7 @@ impl Interceptor {
         let policy = Policy::from_draft(NO_RULES, path, &folder.join("no policy")).ok()?;
         let mut snapshot = Snapshot::new(policy, program, None);
         snapshot.blindness = Some(Blindness { path: path.into(), cause: cause.into() });
+        snapshot.note_policy(path, Some(cause));
         let seen = Seen { stamp: Stamp::of(path), rejection: Some(cause.into()) };
         Some(Self::new(path.into(), program, snapshot, seen))
     }
@@ -92,11 +94,12 @@ impl Interceptor {
         *snapshot = self.current.load_full();
     }
 
-    /// Closes the trail's chains, which shows that nothing was cut from them. A later
-    /// call starts new ones.
+    /// Closes the trail's chains, which shows that nothing was cut from them, and writes the last
+    /// counts. A later call starts new chains.
     pub fn close_trail(&self) {
         let current = self.current.load();
         current.recorder.trail.close();
+        current.write_counts_now();
         // Another host takes a process with no open chain to have ended, and no put will open one.
         if !current.policy().audit.messages {
             current.announced_keys.store(0, Ordering::Relaxed);
@@ -163,6 +166,10 @@ impl Interceptor {
             }
             None => None,
         };
+        if changed {
+            current.note_policy(&self.path, rejection.as_deref());
+        }
+        current.renew_keyring_notice();
         let next = next.or_else(|| current.keys_outdated().then(|| current.with_keys_reread()));
         if let Some(next) = next {
             let next = Arc::new(next);
@@ -177,5 +184,6 @@ impl Interceptor {
             self.seen.store(Arc::new(Seen { stamp, rejection }));
         }
         current.recorder.trail.checkpoint();
+        current.write_counts();
     }
 }

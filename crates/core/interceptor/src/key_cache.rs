@@ -115,7 +115,7 @@ impl KeyCache {
         self.loaded.load().as_ref().map(|loaded| Arc::clone(&loaded.keyring))
     }
 
-    fn up_to_date(&self) -> Option<Loaded> {
+    pub(crate) fn up_to_date(&self) -> Option<Loaded> {
         let loaded = self.loaded.load_full()?;
         (loaded.stamp == Stamp::of(&self.settings.keyring)).then(|| Loaded::clone(&loaded))
     }

@@ -22,10 +22,20 @@ const MAX_CAUSE: usize = 4000;
 
 /// Where the commands keep a copy of the policy that they last applied.
 pub fn applied_copy(policy: &Policy) -> PathBuf {
+    applied_copy_of(&policy.path)
+}
+
+/// The policy that was last applied at `path`, for when the file there cannot be used.
+pub fn last_applied(path: &Path) -> Option<Policy> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    Policy::from_draft(&read(&applied_copy_of(&path))?, &path, &path).ok()
+}
+
+fn applied_copy_of(path: &Path) -> PathBuf {
     let mut name = OsString::from(".");
-    name.push(policy.path.file_name().unwrap_or_default());
+    name.push(path.file_name().unwrap_or_default());
     name.push(".applied");
-    policy.path.with_file_name(name)
+    path.with_file_name(name)
 }
 
 /// Records `event` with `losses` as its cause, in as many records as they need.

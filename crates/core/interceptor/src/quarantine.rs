@@ -25,17 +25,24 @@ pub struct Quarantine {
     /// Why.
     pub why: Refusal,
     receipt: Receipt,
+    broker: String,
 }
 
 impl Quarantine {
     /// For a message whose stored `body` is an envelope by now.
     pub fn of(rule: Arc<Rule>, why: Refusal, body: &[u8]) -> Self {
-        Self { rule, why, receipt: Receipt::of(body, "") }
+        Self { rule, why, receipt: Receipt::of(body, ""), broker: String::new() }
     }
 
     /// Gives its records the broker's own id for the message.
     pub fn with_id(self, id: &str) -> Self {
         Self { receipt: self.receipt.with_id(id), ..self }
+    }
+
+    /// Counts it under the name that [`Snapshot::note_quarantine_depth`] is given for its broker,
+    /// so that a look at another broker's queue does not count it out.
+    pub fn with_broker(self, broker: &str) -> Self {
+        Self { broker: broker.into(), ..self }
     }
 
     /// The queue to put it on.
@@ -73,7 +80,8 @@ impl Session {
             }
         };
         let receipt = receipt.with_id(message.id());
-        Ok((Quarantine { rule: rule.clone(), why: withheld.why.clone(), receipt }, stored))
+        let (rule, why) = (rule.clone(), withheld.why.clone());
+        Ok((Quarantine { rule, why, receipt, broker: String::new() }, stored))
     }
 
     /// Records that the quarantine queue took a message, or what the broker said when it did not.
@@ -112,6 +120,9 @@ impl Session {
         let (Ok(cause) | Err(cause)) = result;
         let call = self.call_under(Some(&quarantine.rule));
         self.snapshot.report(&call, action, outcome, &quarantine.receipt, cause);
+        if action == Action::Quarantine && result.is_ok() {
+            self.snapshot.count_quarantined(&quarantine.broker, quarantine.queue(), 1);
+        }
     }
 }
 
@@ -126,5 +137,6 @@ impl Snapshot {
             &Receipt::of(body, ""),
             "moved from the spool",
         );
+        self.count_quarantined("", queue, 1);
     }
 }

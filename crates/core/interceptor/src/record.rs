@@ -7,6 +7,7 @@ use mqseal_policy::{Checkpoints, OnFailure, Policy, Verb};
 use mqseal_trail::{Action, Config, Event, Outcome, Trail};
 
 use crate::key_cache::key_state;
+use crate::monitor::Monitor;
 use crate::{Call, Refusal, RefusalKind, Snapshot};
 
 /// What the trail will say about one message. Pass it to [`Snapshot::record`].
@@ -47,11 +48,19 @@ pub(crate) struct Recorder {
     pub(crate) trail: Trail,
     /// The last record could not be written.
     failing: AtomicBool,
+    /// Some record has been written.
+    has_written: AtomicBool,
+    pub(crate) monitor: Monitor,
 }
 
 impl Recorder {
     pub(crate) fn new(config: Config) -> Self {
-        Self { trail: Trail::new(config), failing: AtomicBool::new(false) }
+        Self {
+            monitor: Monitor::new(config.dir.clone(), &config.program),
+            trail: Trail::new(config),
+            failing: AtomicBool::new(false),
+            has_written: AtomicBool::new(false),
+        }
     }
 }
 
@@ -101,10 +110,12 @@ impl Snapshot {
     /// Records a put before the broker takes it, or a get before the reader sees it.
     /// On an error the message must not be handed on.
     pub(crate) fn record(&self, call: &Call<'_>, receipt: &Receipt) -> Result<(), Refusal> {
+        let event = event(call, action(call.verb), Outcome::Ok, receipt, receipt.note);
         if !(self.policy().audit.messages || receipt.always) {
+            self.count(&event, false);
             return Ok(());
         }
-        self.write(&event(call, action(call.verb), Outcome::Ok, receipt, receipt.note))
+        self.write(&event)
     }
 
     /// Records and logs a refusal, and gives it back.
@@ -120,7 +131,7 @@ impl Snapshot {
 
     /// Records that the broker failed a put which [`Snapshot::record`] had recorded.
     pub(crate) fn record_failure(&self, call: &Call<'_>, receipt: &Receipt, cause: &str) {
-        let _ = self.write(&event(call, action(call.verb), Outcome::Failed, receipt, cause));
+        self.write_done(&event(call, action(call.verb), Outcome::Failed, receipt, cause));
     }
 
     /// Records and logs something other than a delivery, such as a quarantine. It has
@@ -135,7 +146,7 @@ impl Snapshot {
     ) {
         // Loads the key that authenticates the record, if it can be had.
         let _ = self.keys();
-        let _ = self.write(&event(call, action, outcome, receipt, cause));
+        self.write_done(&event(call, action, outcome, receipt, cause));
         self.log().warn(format_args!(
             "{} on {:?} by {:?}: {}: {cause}",
             action.name(),
@@ -158,20 +169,35 @@ impl Snapshot {
         }
     }
 
+    /// For an event that has happened whether or not its record can be written.
+    fn write_done(&self, event: &Event<'_>) {
+        if self.write(event).is_err() {
+            self.count(event, true);
+        }
+    }
+
+    /// Records and counts an event. After an error it has done neither.
     pub(crate) fn write(&self, event: &Event<'_>) -> Result<(), Refusal> {
-        let Recorder { trail, failing } = &*self.recorder;
+        let Recorder { trail, failing, has_written, .. } = &*self.recorder;
         let Err(error) = trail.record(event) else {
-            if failing.load(Ordering::Relaxed) {
+            if failing.load(Ordering::Relaxed) || !has_written.load(Ordering::Relaxed) {
                 failing.store(false, Ordering::Relaxed);
+                has_written.store(true, Ordering::Relaxed);
+                self.note_trail(None);
             }
+            self.count(event, false);
             return Ok(());
         };
+        self.note_trail(Some(&error));
         if !failing.swap(true, Ordering::Relaxed) {
             self.log().error(format_args!("{error}"));
         }
         match self.policy().audit.on_failure {
             OnFailure::Refuse => Err(Refusal::new(RefusalKind::Audit, error)),
-            OnFailure::Continue => Ok(()),
+            OnFailure::Continue => {
+                self.count(event, true);
+                Ok(())
+            }
         }
     }
 }

@@ -95,13 +95,9 @@ impl Session {
         let receipt = Receipt::of(body, note).with_id(id);
         let rule = self.rule.as_ref().or_else(|| self.snapshot.rule_named_by(body));
         let call = self.call_under(rule.map(AsRef::as_ref));
-        self.snapshot.write(&crate::record::event(
-            &call,
-            Action::Quarantine,
-            Outcome::Ok,
-            &receipt,
-            note,
-        ))
+        self.snapshot
+            .write(&crate::record::event(&call, Action::Quarantine, Outcome::Ok, &receipt, note))
+            .inspect(|()| self.count_released(rule))
     }
 
     /// The same message in a new envelope, unless it needs no key but the active one.

@@ -82,7 +82,9 @@ impl Snapshot {
         if let Some(loaded) = self.keys.get() {
             return Ok(loaded);
         }
-        let loaded = self.key_cache.latest(&self.log)?;
+        let loaded = self.key_cache.latest(&self.log);
+        self.note_keyring(loaded.as_ref());
+        let loaded = loaded?;
         self.recorder.trail.set_key(loaded.keyring.audit_key());
         Ok(self.keys.get_or_init(|| loaded))
     }
@@ -96,11 +98,13 @@ impl Snapshot {
             None if call.verb == Verb::Put => None,
             None => {
                 let rules = self.policy.quarantine_rules(call.destination);
-                let barred = rules.first().filter(|_| !rules.iter().any(|r| r.is_mover(who)));
-                barred.map(|rule| {
+                let is_barred = !rules.is_empty() && !rules.iter().any(|r| r.is_mover(who));
+                is_barred.then(|| {
+                    let names = rules.iter().take(5).map(|rule| format!("{:?}", rule.name));
                     format!(
-                        "only movers read a quarantine queue: add the user to allow.move of rule {:?}",
-                        rule.name
+                        "only movers read a quarantine queue: add the user to allow.move of rule {}{}",
+                        names.collect::<Vec<_>>().join(" or "),
+                        if rules.len() > 5 { ", or of another that shares it" } else { "" }
                     )
                 })
             }
@@ -160,6 +164,14 @@ impl Snapshot {
         self.keys.get().is_some_and(|loaded| {
             loaded.is_behind || loaded.stamp != Stamp::of(&self.policy.keys.keyring)
         })
+    }
+
+    /// A process that starts later cannot know what the file once had, and takes the notice back.
+    pub(crate) fn renew_keyring_notice(&self) {
+        let lacking = self.keys.get().filter(|loaded| !loaded.keyring.shortfall().is_empty());
+        if let Some(loaded) = lacking.filter(|_| !self.keys_outdated()) {
+            self.note_keyring(Ok(loaded));
+        }
     }
 
     pub(crate) fn with_keys_reread(&self) -> Self {

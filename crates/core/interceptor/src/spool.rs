@@ -52,7 +52,9 @@ impl Spool {
         mqseal_trail::check_file_size((label.len() + message.len()) as u64)?;
         let parent = self.0.parent().unwrap_or(&self.0);
         if fs::create_dir(&self.0).is_ok() {
-            fs::set_permissions(&self.0, fs::metadata(parent)?.permissions())?;
+            // Whoever may pass through the audit folder, as a monitor does, may count the files.
+            let mode = fs::metadata(parent)?.mode() | 0o055;
+            fs::set_permissions(&self.0, Permissions::from_mode(mode))?;
             File::open(parent)?.sync_all()?;
         }
         let unique = jiff::Timestamp::now().as_nanosecond();

@@ -32,4 +32,9 @@ impl Stamp {
             },
         )
     }
+
+    /// For another process to compare, which may see the file under another device number.
+    pub(crate) fn text(&self) -> String {
+        format!("{}-{}-{}.{}", self.inode.1, self.len, self.changed.0, self.changed.1)
+    }
 }

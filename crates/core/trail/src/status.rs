@@ -71,6 +71,12 @@ pub struct Counts {
     pub recovered: u64,
     /// Messages moved to quarantine.
     pub quarantined: u64,
+    /// Waiting messages that were sealed, or moved to the active key.
+    pub resealed: u64,
+    /// Messages put back from quarantine.
+    pub retried: u64,
+    /// Messages removed from quarantine.
+    pub discarded: u64,
     /// Calls that were turned down.
     pub refused: u64,
     /// Calls that could not be done.
@@ -112,10 +118,13 @@ impl Status {
         let (count, more) = match (&*record.action, &*record.outcome) {
             (_, "refused") => (&mut counts.refused, 1),
             (_, "failed") => (&mut counts.failed, 1),
+            ("put", _) if record.cause.starts_with("resealed") => (&mut counts.resealed, 1),
             ("put", _) => (&mut counts.put, 1),
             ("get", _) => (&mut counts.get, 1),
             ("browse", _) => (&mut counts.browse, 1),
             ("recover", _) => (&mut counts.recovered, record.count.unwrap_or(1)),
+            ("quarantine", _) if record.cause == "retried" => (&mut counts.retried, 1),
+            ("quarantine", _) if record.cause == "discarded" => (&mut counts.discarded, 1),
             ("quarantine", _) => (&mut counts.quarantined, 1),
             _ => return,
         };

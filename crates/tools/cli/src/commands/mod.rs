@@ -6,6 +6,7 @@ mod init;
 mod inspect;
 pub mod key;
 mod manual;
+mod metrics;
 mod policy;
 mod quarantine;
 mod queue;
@@ -38,8 +39,10 @@ pub enum Command {
     Inspect(inspect::Args),
     /// Open the messages in a copied store or dump, with no broker running
     Recover(recover::Args),
-    /// Show which processes run which policy and keys
+    /// Show which processes run which policy and keys, and whether all is well
     Status(status::Args),
+    /// Print or serve counts and conditions for Prometheus
+    Metrics(metrics::Args),
     /// Scan a disk for readable data; query and verify the trail
     Audit(audit::Args),
     /// Print completions for a shell
@@ -63,6 +66,7 @@ impl Command {
             Self::Inspect(args) => inspect::run(args, context),
             Self::Recover(args) => recover::run(args, context),
             Self::Status(args) => status::run(args, context),
+            Self::Metrics(args) => metrics::run(args, context),
             Self::Audit(args) => audit::run(args, context),
             Self::Completions(args) => manual::completions(&args),
             Self::Man => manual::man(),
