@@ -1,18 +1,21 @@
 #!/usr/bin/env bash
-# Installs Prometheus from conda-forge into the cache folder $1, and prints promtool's path.
-# Debian's package would also start a server.
+# Unpacks Debian's Prometheus into the cache folder $1, and prints promtool's path.
+# Installing the package would start a server.
 set -euo pipefail
 
 command -v promtool && exit
-prefix="$1/prometheus-2.34.0"
+prefix="$1/prometheus"
 if [ ! -e "$prefix/installed" ]; then
-  if ! command -v micromamba >/dev/null; then
-    echo "promtool comes from conda-forge, and micromamba is not on the PATH" >&2
-    exit 1
-  fi
   rm -rf "$prefix"
-  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    prometheus=2.34.0 >&2
-  touch "$prefix/installed"
+  mkdir -p "$prefix"
+  cd "$prefix"
+  as_root=()
+  [ "$(id -u)" -eq 0 ] || as_root=(sudo -n)
+  # From Debian 13 on, promtool is a package of its own.
+  download() { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; }
+  download >&2 || { "${as_root[@]}" apt-get -o DPkg::Lock::Timeout=300 update -qq && download; } >&2
+  dpkg-deb --extract ./*.deb . >&2
+  rm ./*.deb
+  touch installed
 fi
-echo "$prefix/bin/promtool"
+echo "$prefix/usr/bin/promtool"

@@ -52,6 +52,7 @@ fn a_child_forked_during_an_unwrap_or_a_put_carries_on() {
     let puts = site.records().into_iter().filter(|record| record["action"] == "put");
     let nonces: HashSet<_> = puts.map(|record| record["message"].to_string()).collect();
     assert_eq!(nonces.len(), 2 + 2000 + 10);
+    assert_eq!([site.counted("put", "ok"), site.counted("get", "ok")], [2 + 2000 + 10; 2]);
     let (snapshot, dir) = (site.interceptor.snapshot(), site.path("audit"));
     let key = Some(snapshot.keys().unwrap().audit_key());
     let scope = Scope { dir: &dir, key, checkpoints: None, hosts: &[], since: None };

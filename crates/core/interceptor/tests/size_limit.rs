@@ -38,6 +38,7 @@ fn a_low_file_size_limit_begins_new_files_or_refuses_and_never_kills() {
 
     site.interceptor.close_trail();
     assert_eq!((site.count("put", "ok"), site.count("checkpoint", "failed")), (601, 1));
+    assert_eq!((site.counted("put", "ok"), site.counted("put", "refused")), (601, 2));
     let key = Some(snapshot.keys().unwrap().audit_key());
     let scope = Scope { dir: &dir, key, checkpoints: None, hosts: &[], since: None };
     let verified = mqseal_trail::verify(scope).unwrap();

@@ -61,7 +61,7 @@ impl Snapshot {
         }
         let is_read = event.action == Action::Get && event.outcome == Outcome::Ok;
         if is_read && own.has_waiting.load(Ordering::Relaxed) {
-            self.monitor().note_read(&own, event.destination, event.key);
+            self.monitor().note_removal(&own, event);
         }
     }
 

@@ -22,6 +22,7 @@ use arc_swap::{ArcSwap, Guard};
 use folder::Folder;
 pub use folder::{is_disk_full, metrics_dir};
 use mqseal_keys::Inventory;
+use mqseal_trail::Event;
 pub use notice::{Details, Notice, Trouble};
 pub use totals::Totals;
 
@@ -118,14 +119,15 @@ impl Monitor {
             posted.insert(name.clone(), now + INTERVAL);
         }
         let Ok(folder) = Folder::open_or_create(&self.audit_dir) else { return };
-        if trouble == Trouble::Key {
-            self.review_notices(&own, &folder, None);
-            let waiting = lock(&own.waiting);
-            if waiting.len() >= MAX_WAITING && waiting.iter().all(|it| it.name != name) {
-                return;
-            }
+        let is_waiting = trouble == Trouble::Key;
+        let is_crowded = |names: Vec<String>| names.len() >= MAX_WAITING && !names.contains(&name);
+        if is_waiting && folder.names(notice::ENDING).is_ok_and(is_crowded) {
+            return;
         }
         let _ = details().post(&folder, &name, &self.program);
+        if is_waiting {
+            self.review_notices(&own, &folder, None);
+        }
     }
 
     /// Takes back a notice that this process, or another of its user's, has left.
@@ -135,19 +137,27 @@ impl Monitor {
         Folder::open(&self.audit_dir).iter().for_each(|folder| folder.remove(&name));
     }
 
-    /// A message has been read. The queue is moving again if it had the key that was waited for, or
-    /// if nobody has been held up there lately: the other message is gone.
-    fn note_read(&self, own: &Own, destination: &str, key: &[u8]) {
-        let mut waiting = lock(&own.waiting);
-        let (name, key) = (Trouble::Key.file_name(destination.as_bytes()), hex::encode(key));
+    /// Messages have left a queue. Nothing waits there any more if they had the key that was waited
+    /// for, if the queue was cleared, or if no reader has been held up there lately.
+    fn note_removal(&self, own: &Own, event: &Event<'_>) {
         let is_over = |notice: &Notice| {
-            let awaited = &notice.details.key;
-            notice.name == name
-                && (notice.age > RETRY_TIME || !awaited.is_empty() && key.starts_with(awaited))
+            let Details { destination, key, .. } = &notice.details;
+            let is_here = match destination.is_empty() {
+                true => notice.name == Trouble::Key.file_name(event.destination.as_bytes()),
+                false => destination == event.destination,
+            };
+            let had_key = || !key.is_empty() && hex::encode(event.key).starts_with(key);
+            is_here && (notice.age > RETRY_TIME || event.count.is_some() || had_key())
         };
-        if let Some(place) = waiting.iter().position(is_over) {
-            waiting.swap_remove(place);
-            Folder::open(&self.audit_dir).iter().for_each(|folder| folder.remove(&name));
+        if lock(&own.waiting).iter().any(is_over)
+            && let Ok(folder) = Folder::open(&self.audit_dir)
+        {
+            // It may have been renewed since it was read.
+            self.review_notices(own, &folder, None);
+            for notice in lock(&own.waiting).extract_if(.., |notice| is_over(notice)) {
+                lock(&own.posted).remove(&notice.name);
+                folder.remove(&notice.name);
+            }
         }
     }
 

@@ -15,7 +15,7 @@ use super::folder::{Folder, read_all};
 use super::metrics_dir;
 use crate::watch::Stamp;
 
-const ENDING: &str = ".notice";
+pub(super) const ENDING: &str = ".notice";
 
 /// A program may never run again to take its notice back.
 const LIFE: Duration = Duration::from_secs(24 * 60 * 60);

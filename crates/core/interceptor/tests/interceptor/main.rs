@@ -2,6 +2,7 @@
 
 mod custody;
 mod key_manager;
+mod monitor;
 mod readers;
 mod reload;
 mod replies;

@@ -12,7 +12,7 @@ pub use message::Message;
 use mqseal_envelope::{Header, KeyId};
 use mqseal_interceptor::{
     Arrival, Caller, Custody, Destination, Fate, Form, Interceptor, Refusal, RefusalKind, Replies,
-    Route, Session,
+    Route, Session, Totals,
 };
 use mqseal_keys::{Edit, Error, create_keyring, provide_master};
 use mqseal_policy::{Identity, Policy, Verb};
@@ -153,6 +153,12 @@ impl Site {
 
     pub fn count(&self, action: &str, outcome: &str) -> usize {
         self.records().iter().filter(|r| r["action"] == action && r["outcome"] == outcome).count()
+    }
+
+    /// What a monitor would count now, under any rule.
+    pub fn counted(&self, action: &str, outcome: &str) -> u64 {
+        let totals = Totals::read(&self.path("audit")).unwrap();
+        totals.counts().filter(|it| it.1 == action && it.2.name() == outcome).map(|it| it.3).sum()
     }
 
     pub fn log(&self) -> String {

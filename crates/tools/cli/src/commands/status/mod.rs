@@ -122,7 +122,7 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
         )))?;
     }
     for problem in health.problems.iter().filter(|it| it.condition != Condition::Spooled) {
-        say(printable(&format!("\nAct: {}.", problem.text)))?;
+        say(format!("\nAct: {}.", printable(&problem.text)))?;
         if let Some(notice) = &problem.notice {
             say(format!("If that no longer matters: rm {}", shell_word(notice)))?;
         }
