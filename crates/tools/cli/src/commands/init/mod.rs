@@ -36,6 +36,9 @@ pub struct FirstRule {
     /// The rule's name, which is stored with its keys [default: default]
     #[arg(long)]
     pub name: Option<String>,
+    /// For queues that already hold clear messages: deliver those, and seal the new ones
+    #[arg(long)]
+    pub rollout: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
@@ -60,6 +63,12 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
             let (covered, readers) = (patterns.collect::<Vec<_>>(), &rule.get.entries);
             say(printable(&format!("Protected: {}", covered.join(", "))))?;
             say(printable(&format!("Readers: {}", readers.join(", "))))?;
+            say(match rule.plaintext_allowed {
+                true => "Clear messages that are waiting will still be delivered.",
+                false => {
+                    "A clear message will be quarantined. If some wait, `setup` has a step for them."
+                }
+            })?;
         }
         None => say("Nothing is protected yet, since no --queue was given.")?,
     }
@@ -84,7 +93,7 @@ pub fn create(dir: &Path, text: &str) -> anyhow::Result<Policy> {
     }
     let draft = Policy::from_draft(text.as_bytes(), &path, &path)
         .map_err(|error| anyhow::anyhow!("{}; {}", error.cause, error.suggestion))?;
-    fs::create_dir_all(dir).with_context(|| format!("cannot make the folder {}", dir.display()))?;
+    make_folder(dir).with_context(|| format!("cannot make the folder {}", dir.display()))?;
     let mut made = Vec::new();
     write_files(dir, &draft, text, &mut made).inspect_err(|_| {
         made.iter().for_each(|path| drop(fs::remove_file(path)));
@@ -111,11 +120,21 @@ impl FirstRule {
             let items: Vec<_> = items.iter().map(|item| string(item)).collect();
             lines.push(format!("{key} = [{}]", items.join(", ")));
         }
+        if self.rollout {
+            lines.push(ROLLOUT.to_owned());
+        }
         let lead = if unused { "# " } else { "" };
         let rule = format!("{lead}{}", lines.join(&format!("\n{lead}")));
-        Ok(include_str!("template.toml").replace("{rule}", &rule))
+        let (plaintext, number) = if self.rollout { ("", "four") } else { (PLAINTEXT, "five") };
+        let template = include_str!("template.toml").replace("{plaintext}", plaintext);
+        Ok(template.replace("{number}", number).replace("{rule}", &rule))
     }
 }
+
+const ROLLOUT: &str =
+    "plaintext = \"allow\"             # \"refuse\", once `mqseal queue list` says that it is safe";
+const PLAINTEXT: &str = "# plaintext = \"refuse\"          # \"allow\" delivers unsealed messages \
+                         already on the queue\n";
 
 const POLICY: &str = "policy.toml";
 const MASTER_KEY: &str = "master.key";
@@ -123,6 +142,25 @@ const KEYRING: &str = "keyring.json";
 
 /// Set-group-id, since a queue manager's processes run as several users of one group.
 const AUDIT_MODE: u32 = 0o2770;
+
+/// Whatever the umask, other users may enter a new folder and read the policy. On IBM MQ a
+/// program that cannot is refused even the queues that have no rule.
+fn make_folder(dir: &Path) -> std::io::Result<()> {
+    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
+    let missing: Vec<_> = dir.ancestors().take_while(is_missing).collect();
+    missing.into_iter().rev().try_for_each(|folder| match fs::create_dir(folder) {
+        Ok(()) => fs::set_permissions(folder, Permissions::from_mode(0o755)),
+        Err(_) if folder.is_dir() => Ok(()),
+        Err(error) => Err(error),
+    })
+}
+
+fn create_public(path: &Path) -> std::io::Result<File> {
+    let file = File::options().write(true).create_new(true).mode(0o644).open(path)?;
+    // Some file systems keep no modes.
+    let _ = file.set_permissions(Permissions::from_mode(0o644));
+    Ok(file)
+}
 
 /// The policy comes last, so that a broker never finds one whose keys are not there yet.
 fn write_files(
@@ -147,14 +185,13 @@ fn write_files(
     let applied = mqseal_interceptor::applied_copy(draft);
     // One may be left from a policy that was deleted.
     let _ = fs::remove_file(&applied);
-    let copy = File::options().write(true).create_new(true).mode(0o644).open(&applied);
+    let copy = create_public(&applied);
     made.push(applied.clone());
     copy.and_then(|mut copy| copy.write_all(text.as_bytes()))
         .with_context(|| format!("cannot write {}", applied.display()))?;
     let path = dir.join(POLICY);
     let failed = || format!("cannot write {}", path.display());
-    let file = File::options().write(true).create_new(true).mode(0o644).open(&path);
-    let mut file = file.with_context(failed)?;
+    let mut file = create_public(&path).with_context(failed)?;
     made.push(path.clone());
     file.write_all(text.as_bytes())
         .and_then(|()| file.sync_all())
@@ -170,10 +207,8 @@ fn next_steps(policy: &Policy, dir: &Path) -> std::io::Result<()> {
     }
     say("  # Try it without a broker:")?;
     say(format!("  mqseal sandbox create {}", word("sandbox")))?;
-    say("  # Let the broker's group (mqm, activemq) read the keys and write the trail:")?;
-    let secrets = format!("{} {}", word(MASTER_KEY), word(KEYRING));
-    say(format!("  chgrp mqm {secrets} {}\n  chmod 640 {secrets}", word("audit")))?;
-    say("  # Load it into the broker:\n  mqseal setup ibmmq    # or: mqseal setup activemq")?;
+    say("  # Print the steps that give a broker the keys and load the plugin:")?;
+    say("  mqseal setup ibmmq    # or: mqseal setup activemq")?;
     say(format!("\nBack up {MASTER_KEY} and {KEYRING}. Without either, no sealed message opens."))
 }
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use mqseal_policy::Policy;
 use serde_json::json;
 
-use super::{ROLLOUT, access, locate};
+use super::locate;
+use super::steps::{self, PolicyReaders, Rollout, Step};
 use crate::context::{Context, Status, printable, say, shell_word};
 
 /// The exit, under an installation's prefix.
@@ -20,6 +21,12 @@ pub struct Args {
     /// The queue manager's name, for the commands that are printed
     #[arg(long, value_name = "NAME", default_value = "QM1")]
     queue_manager: String,
+    /// The system user that the queue manager runs as
+    #[arg(long, value_name = "NAME", default_value = "mqm")]
+    user: String,
+    /// The group that is given the keys [default: that user's own]
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
 }
 
 /// Whether a stanza's `Data=`, which MQ trims and cuts at 32 characters, can hold this path.
@@ -29,13 +36,14 @@ pub fn fits_stanza(path: &Path) -> bool {
 }
 
 pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
-    let (policy, path) = (Policy::load(&context.policy)?, std::path::absolute(&context.policy)?);
+    let rollout = Rollout::new(&context.policy, args.user, args.group)?;
+    let Rollout { policy, path, .. } = &rollout;
     let (module, note) = locate(MODULE);
     let is_free = |link: &&str| {
         std::fs::canonicalize(link).ok().is_none_or(|to| Some(to) == path.canonicalize().ok())
     };
     let spare = format!("/etc/mqseal/{}.toml", &policy.digest[..8]);
-    let data = match fits_stanza(&path) {
+    let data = match fits_stanza(path) {
         true => path.clone(),
         false => PathBuf::from(Some(SHORT_PATH).filter(is_free).unwrap_or(&spare)),
     };
@@ -44,61 +52,101 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
         printable(&module.to_string_lossy()),
         data.display()
     );
+    let (name, manager) = (&args.queue_manager, shell_word(&args.queue_manager));
+    // MQ's own spelling of a name as a folder.
+    let folder = name.replace('.', "!").replace('/', "&");
+    let ini = shell_word(format!("/var/mqm/qmgrs/{folder}/qm.ini"));
+    let quarantines: BTreeSet<_> = policy.rules.iter().map(|rule| &*rule.quarantine).collect();
+    let define = |queue: &&str| {
+        let queue = printable(queue).replace('\'', "''");
+        format!("DEFINE QLOCAL('{queue}') DEFPSIST(YES) MAXMSGL(104857600) PROPCTL(ALL)")
+    };
+
+    let mut steps = Vec::from_iter(rollout.allow_backlog());
+    steps.push(rollout.access(PolicyReaders::Everyone));
+    if data != *path {
+        steps.push(Step::run(
+            "MQ cuts Data= at 32 characters, so give the policy a short name too:",
+            [format!(
+                "mkdir -p -m 755 /etc/mqseal && ln -s {} {}",
+                shell_word(path),
+                data.display()
+            )],
+        ));
+    }
+    steps.extend([
+        Step::paste(
+            format!(
+                "Define the quarantine queues, in `runmqsc {manager}`. An envelope adds up to 160 bytes\n\
+                 and the sender's name to a message, so check MAXMSGL of the covered queues too."
+            ),
+            quarantines.iter().map(define).collect::<Vec<_>>().join("\n"),
+        ),
+        Step::paste(
+            "Give each group of programs its authorities, with your names for those in capitals.\n\
+             One that uses a covered queue in bindings mode must also be in the keys' group.",
+            authorities(policy, &manager, &quarantines),
+        ),
+        Step::paste(
+            format!("Add this to {ini}, with the highest Sequence of any exit there:"),
+            &stanza,
+        ),
+        Step::run(
+            "Check it all as the queue manager's user will meet it, and mend each problem:",
+            [format!(
+                "dmpmqcfg -m {manager} -a |\n  {}",
+                rollout.doctor(&format!("--config {ini} --config -"))
+            )],
+        ),
+        Step::run(
+            format!("Restart the queue manager.\n{}", rollout.other_brokers()),
+            [format!("endmqm -w {manager} && strmqm {manager}")],
+        ),
+    ]);
+    steps.extend(rollout.finish(&format!("ibmmq:{name}"), ""));
     if context.json {
-        say(
-            json!({"stanza": stanza, "module": module.to_string_lossy(), "data": data, "policy": path.to_string_lossy()}),
-        )?;
+        say(json!({
+            "stanza": stanza,
+            "module": module.to_string_lossy(),
+            "data": data,
+            "policy": path.to_string_lossy(),
+            "steps": steps,
+        }))?;
         return Ok(Status::Fine);
     }
-
-    let manager = shell_word(&args.queue_manager);
     say(
         "The exit follows IBM's documented interface and has not been run on a real queue manager.",
     )?;
-    say(format!("Try it on a scratch one first.{note}\n"))?;
-    say(
-        "1. Let the queue manager, and any application in bindings mode, use the keys and the trail:\n",
-    )?;
-    say(access(&policy, "mqm"))?;
-    if data != path {
-        say("\n   MQ cuts Data= at 32 characters, so give the policy a short name too:\n")?;
-        say(format!("mkdir -p /etc/mqseal && ln -s {} {}", shell_word(&path), data.display()))?;
-    }
-    say(format!("\n2. Define the quarantine queues, in `runmqsc {manager}`:\n"))?;
-    let quarantines: BTreeSet<_> = policy.rules.iter().map(|rule| &rule.quarantine).collect();
-    for queue in &quarantines {
-        say(format!(
-            "DEFINE QLOCAL('{}') DEFPSIST(YES) MAXMSGL(104857600) PROPCTL(ALL)",
-            printable(queue).replace('\'', "''")
-        ))?;
-    }
-    say("\n3. Give each group of programs its authorities.")?;
+    say(format!("Try it on a scratch one first.{note}"))?;
+    say("Take these steps in order, as root, with MQ's own commands run as its administrator.\n")?;
+    steps::print(&steps)?;
+    say("The manual's operations.md goes on to a passing scan. To back out, apply seal = false,")?;
+    say("wait until the sealed messages have been read, and only then remove the stanza.")?;
+    Ok(Status::Fine)
+}
+
+fn authorities(policy: &Policy, manager: &str, quarantines: &BTreeSet<&str>) -> String {
     let grant = |kind: &str, name: &str, rest: &str| {
         let profile = if name.is_empty() { String::new() } else { format!(" -n {name}") };
-        say(format!("setmqaut -m {manager} -t {kind}{profile} -g {rest}"))
+        format!("setmqaut -m {manager} -t {kind}{profile} -g {rest}")
     };
-    say("\n   Readers. The exit may look at a message before it removes it, and quarantines one")?;
-    say("   that does not open:\n")?;
-    grant("qmgr", "", "GROUP +connect +inq")?;
-    grant("queue", "QUEUE", "GROUP +get +browse +inq")?;
-    for queue in &quarantines {
-        grant("queue", &shell_word(queue), "GROUP +put")?;
-    }
+    let mut lines = vec![
+        "# Readers. The exit may look at a message before it removes it, or quarantine it.".into(),
+        grant("qmgr", "", "GROUP +connect +inq"),
+        grant("queue", "QUEUE", "GROUP +get +browse +inq"),
+    ];
+    lines.extend(quarantines.iter().map(|queue| grant("queue", &shell_word(queue), "GROUP +put")));
     if policy.rules.iter().any(|rule| !rule.topics.is_empty()) {
-        say(
-            "\n   Subscribers need the topic in place of a queue, and publishers +connect and +pub:\n",
-        )?;
-        grant("topic", "TOPIC", "GROUP +sub +resume")?;
-        grant("topic", "TOPIC", "SENDERS +pub")?;
+        lines.extend([
+            "# Subscribers need the topic in place of a queue, and so do publishers.".into(),
+            grant("topic", "TOPIC", "GROUP +sub +resume"),
+            grant("topic", "TOPIC", "SENDERS +pub"),
+        ]);
     }
-    say("\n   Senders. With +inq the exit sees where a queue streams to:\n")?;
-    grant("qmgr", "", "SENDERS +connect")?;
-    grant("queue", "QUEUE", "SENDERS +put +inq")?;
-    say(
-        "\n4. Add this to the queue manager's qm.ini, with the highest Sequence of any exit there,",
-    )?;
-    say(format!("   and restart it:\n\n{stanza}\n"))?;
-    say("An envelope adds up to 160 bytes and the sender's name to a message: check MAXMSGL.\n")?;
-    say(ROLLOUT)?;
-    Ok(Status::Fine)
+    lines.extend([
+        "# Senders. With +inq the exit sees where a queue streams to.".into(),
+        grant("qmgr", "", "SENDERS +connect"),
+        grant("queue", "QUEUE", "SENDERS +put +inq"),
+    ]);
+    lines.join("\n")
 }

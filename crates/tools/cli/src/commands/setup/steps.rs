@@ -1,0 +1,192 @@
+//! The steps that every broker shares, in an order that is safe for a clear backlog.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use mqseal_interceptor::applied_copy;
+use mqseal_policy::{Checkpoints, DEFAULT_POLICY, Master, Policy};
+use nix::unistd::{Group, User};
+use serde::Serialize;
+
+use crate::context::{say, shell_word};
+
+/// One thing to do.
+#[derive(Default, Serialize)]
+pub struct Step {
+    pub text: String,
+    /// For a shell, as they stand.
+    pub commands: Vec<String>,
+    /// What goes into a file or another program, or has names to fill in.
+    pub paste: Option<String>,
+}
+
+impl Step {
+    pub fn run(text: impl Into<String>, commands: impl IntoIterator<Item = String>) -> Self {
+        Self { text: text.into(), commands: commands.into_iter().collect(), paste: None }
+    }
+
+    pub fn paste(text: impl Into<String>, paste: impl Into<String>) -> Self {
+        Self { text: text.into(), commands: Vec::new(), paste: Some(paste.into()) }
+    }
+}
+
+pub fn print(steps: &[Step]) -> std::io::Result<()> {
+    for (index, step) in steps.iter().enumerate() {
+        say(format!("{}. {}\n", index + 1, step.text.replace('\n', "\n   ")))?;
+        let lines: Vec<_> = step.commands.iter().chain(&step.paste).map(String::as_str).collect();
+        if !lines.is_empty() {
+            say(format!("{}\n", lines.join("\n")))?;
+        }
+    }
+    Ok(())
+}
+
+/// Who must be able to read the policy.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PolicyReaders {
+    Broker,
+    /// Every program that connects in bindings mode, also for queues with no rule.
+    Everyone,
+}
+
+/// A policy, and the account of the broker that will load it.
+pub struct Rollout {
+    pub policy: Policy,
+    /// The policy's name as it was given, made absolute.
+    pub path: PathBuf,
+    user: String,
+    group: String,
+}
+
+impl Rollout {
+    pub fn new(path: &Path, user: String, group: Option<String>) -> anyhow::Result<Self> {
+        let group = group.or_else(|| own_group(&user)).unwrap_or_else(|| user.clone());
+        Ok(Self { policy: Policy::load(path)?, path: std::path::absolute(path)?, user, group })
+    }
+
+    /// A command that needs no variable.
+    pub fn mqseal(&self, rest: &str) -> String {
+        match self.path == Path::new(DEFAULT_POLICY) {
+            true => format!("mqseal {rest}"),
+            false => format!("mqseal --policy {} {rest}", shell_word(&self.path)),
+        }
+    }
+
+    /// What must come before the plugin is loaded, unless the policy is ready for it.
+    pub fn allow_backlog(&self) -> Option<Step> {
+        self.policy.rules.iter().any(|rule| !rule.plaintext_allowed).then(|| {
+            Step::run(
+                "Let the clear messages that are waiting be delivered. Otherwise they are all\n\
+                 quarantined. Skip this only if the covered queues are empty or sealed already.",
+                [self.apply("--plaintext allow")],
+            )
+        })
+    }
+
+    pub fn access(&self, readers: PolicyReaders) -> Step {
+        let Policy { keys, audit, path, .. } = &self.policy;
+        let group = shell_word(&self.group);
+        let applied = Some(applied_copy(&self.policy)).filter(|copy| copy.exists());
+        let mut public = vec![path.clone()];
+        public.extend(applied);
+        if let Master::Vault { ca_file, .. } = &keys.master {
+            public.extend(ca_file.clone());
+        }
+        let secrets = [keys.master.secret_file(), &keys.keyring];
+        let checkpoints = match &audit.checkpoints {
+            Some(Checkpoints::File(file)) => Some(&**file),
+            _ => None,
+        };
+        // A folder above the policy's may hold anything, so it is left for `doctor` to name.
+        let home = path.parent().unwrap_or(path);
+        let files = secrets.into_iter().chain([&**path, &audit.dir]).chain(checkpoints);
+        let folders = files.flat_map(|file| file.ancestors().skip(1));
+        let is_closed = |it: &&Path| it.metadata().is_ok_and(|facts| facts.mode() & 0o001 == 0);
+        let folders: BTreeSet<_> =
+            folders.filter(|folder| folder.starts_with(home)).filter(is_closed).collect();
+
+        let (public, secrets, trail) = (words(&public), words(secrets), shell_word(&audit.dir));
+        let mut commands = Vec::new();
+        let mut open = |paths: &str, right: char| match readers {
+            _ if paths.is_empty() => {}
+            PolicyReaders::Everyone => commands.push(format!("chmod a+{right} {paths}")),
+            PolicyReaders::Broker => {
+                commands.push(format!("chgrp {group} {paths} && chmod g+{right} {paths}"));
+            }
+        };
+        open(&words(folders), 'x');
+        open(&public, 'r');
+        commands.push(format!("chgrp {group} {secrets} && chmod 640 {secrets}"));
+        commands
+            .push(format!("mkdir -p {trail} && chgrp -R {group} {trail} && chmod 2770 {trail}"));
+        commands.extend(
+            checkpoints
+                .map(shell_word)
+                .map(|file| format!("touch {file} && chgrp {group} {file} && chmod g+w {file}")),
+        );
+        let text = format!(
+            "Let the group {group} read the policy and the keys, and write the audit folder.\n\
+             Every member can then open every message. For another, give --user or --group."
+        );
+        Step::run(text, commands)
+    }
+
+    pub fn doctor(&self, options: &str) -> String {
+        self.mqseal(&format!("doctor --user {} {options}", shell_word(&self.user)))
+    }
+
+    /// What to know before the restart, if messages travel on to other brokers.
+    pub fn other_brokers(&self) -> String {
+        format!(
+            "If covered messages travel to brokers that do not run mqseal yet, first apply\n\
+             `{}`, and seal only when all of them do.",
+            self.mqseal("setup draft --seal false")
+        )
+    }
+
+    /// From a broker that has loaded the plugin to one that holds and accepts no plaintext.
+    pub fn finish(&self, broker: &str, reseal_options: &str) -> Vec<Step> {
+        let broker = shell_word(broker);
+        let mut steps = Vec::new();
+        if self.policy.rules.iter().any(|rule| !rule.seal) {
+            steps.push(Step::run(
+                "When every broker that these messages reach runs mqseal, start sealing:",
+                [self.apply("--seal true --plaintext allow")],
+            ));
+        }
+        steps.push(Step::run(
+            "Seal the messages that are waiting, and see what is left:",
+            [
+                self.mqseal(&format!("queue reseal --broker {broker}{reseal_options}")),
+                self.mqseal(&format!("queue list --broker {broker}")),
+            ],
+        ));
+        steps.push(Step::run(
+            "Only when `queue list` says that it is safe, on every broker under this policy,\n\
+             refuse clear messages. Name rules after `refuse` to change only those.",
+            [self.apply("--plaintext refuse"), self.mqseal("status --check")],
+        ));
+        steps
+    }
+
+    fn apply(&self, stage: &str) -> String {
+        let mut draft = self.policy.path.clone().into_os_string();
+        draft.push(".draft");
+        let draft = shell_word(draft);
+        let write = self.mqseal(&format!("setup draft {stage}"));
+        format!("{write} >{draft} &&\n  {}", self.mqseal(&format!("policy apply {draft}")))
+    }
+}
+
+/// Groups that unrelated accounts are in, and that must not be given the keys.
+pub const SHARED_GROUPS: [&str; 4] = ["nogroup", "nobody", "users", "staff"];
+
+fn own_group(user: &str) -> Option<String> {
+    let group = Group::from_gid(User::from_name(user).ok()??.gid).ok()??;
+    Some(group.name).filter(|name| !SHARED_GROUPS.contains(&name.as_str()))
+}
+
+fn words(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
+    paths.into_iter().map(|path| shell_word(path.as_ref())).collect::<Vec<_>>().join(" ")
+}
