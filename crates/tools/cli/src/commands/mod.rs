@@ -2,6 +2,7 @@
 
 mod audit;
 mod demo;
+mod doctor;
 mod init;
 mod inspect;
 pub mod key;
@@ -24,6 +25,8 @@ pub enum Command {
     Init(init::Args),
     /// Print the steps that load mqseal into a broker
     Setup(setup::Args),
+    /// Check the installation as the broker's user, and the broker's configuration
+    Doctor(doctor::Args),
     /// Check, explain or apply a policy
     Policy(policy::Args),
     /// Create, list, rotate and destroy keys
@@ -55,6 +58,7 @@ impl Command {
             Self::Demo(args) => demo::run(args, context),
             Self::Init(args) => init::run(args, context),
             Self::Setup(args) => setup::run(args, context),
+            Self::Doctor(args) => doctor::run(&args, context),
             Self::Policy(args) => policy::run(args, context),
             Self::Key(args) => key::run(args, context),
             Self::Queue(args) => queue::run(args, context),

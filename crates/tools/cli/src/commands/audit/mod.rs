@@ -1,6 +1,8 @@
 //! `mqseal audit`: what is on disk, and who read what.
 
+mod evidence;
 pub mod log;
+mod public_key;
 pub mod scan;
 mod verify;
 
@@ -21,6 +23,10 @@ pub struct Args {
 enum Command {
     /// Report what is and is not sealed in queue files, logs and backups
     Scan(scan::Args),
+    /// Write the scan, the trail's verdict, the policy and the keys' ages to one signed folder
+    Evidence(evidence::Args),
+    /// Print the signing key's public half, as a line for OpenSSH's allowed_signers
+    PublicKey,
     /// Query or export the trail
     Log(log::Args),
     /// Check that the trail is whole
@@ -30,6 +36,8 @@ enum Command {
 pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
     match args.command {
         Command::Scan(args) => scan::run(&args, context),
+        Command::Evidence(args) => evidence::run(&args, context),
+        Command::PublicKey => public_key::run(context),
         Command::Log(args) => log::run(&args, context),
         Command::Verify(args) => verify::run(&args, context),
     }

@@ -2,7 +2,7 @@
 
 mod change;
 mod destroy;
-mod list;
+pub mod list;
 mod needs;
 mod rewrap;
 mod sealers;

@@ -1,9 +1,9 @@
 //! `mqseal policy`: check, explain and apply.
 
 mod apply;
-mod check;
+pub mod check;
 mod explain;
-mod permissions;
+pub mod permissions;
 pub mod report;
 mod stranding;
 
