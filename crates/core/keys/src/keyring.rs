@@ -159,6 +159,15 @@ impl Keyring {
         self.held.arena.key(self.audit_key)
     }
 
+    /// Lends the seed of the Ed25519 key that signs evidence and archives. It is the same for
+    /// the life of the keyring. It comes from the selector key, which is used only through
+    /// derived keys, and not from the audit key, whose MACs the trail shows.
+    pub fn with_signing_seed<T>(&self, work: impl FnOnce(&[u8; 32]) -> T) -> T {
+        crypto::scrubbed(|| {
+            work(&crypto::derive(self.held.arena.key(self.selector_key), "signing", b""))
+        })
+    }
+
     /// Unwraps another copy or a later version of this keyring.
     pub(crate) fn open_copy(
         &self,

@@ -5,6 +5,7 @@
 mod brokers;
 mod commands;
 mod context;
+mod signing;
 mod table;
 mod values;
 
