@@ -3,17 +3,16 @@
 use std::io;
 use std::time::{Duration, SystemTime};
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{CHECKPOINT_EVERY, Checkpoint};
 use crate::file::{Spent, TrailFile};
 use crate::line::Line;
 use crate::mac::{ChainKey, NO_TAG, Tag};
 use crate::record::{CHAIN_END, CHAIN_START, UNRECORDED};
+use crate::unrecorded::{Tally, Unrecorded};
 use crate::{Checkpoints, Config, Event, process};
 
 /// How long a file is taken to be still in place. A look-up costs as much as a record.
 const LOOK_EVERY: Duration = Duration::from_millis(1);
-
-const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Lane {
@@ -22,7 +21,7 @@ pub(crate) struct Lane {
     chain: Option<Chain>,
     previous: Option<Ended>,
     /// Events that could not be written, since the last that could.
-    unrecorded: u64,
+    unrecorded: Option<Unrecorded>,
     checkpoints_fail: bool,
 }
 
@@ -34,8 +33,12 @@ struct Chain {
     count: u64,
     tag: Tag,
     looked: Duration,
+    written: Duration,
+    /// When a checkpoint was last tried.
     checkpointed: Duration,
     checkpointed_count: u64,
+    /// The last checkpoint promised that the next record would have one at once.
+    idle: bool,
 }
 
 /// What the next chain's first record says about the last.
@@ -63,8 +66,11 @@ impl Lane {
         let result = self.prepare(config, key, now);
         let result = result.and_then(|()| self.append(now, |line| line.event(event)));
         match &self.chain {
-            _ if result.is_err() => self.unrecorded += 1,
-            Some(chain) if now.abs_diff(chain.checkpointed) >= CHECKPOINT_EVERY => {
+            _ if result.is_err() => {
+                let unrecorded = self.unrecorded.get_or_insert_with(|| Unrecorded::new(key, now));
+                unrecorded.add(config, key, now);
+            }
+            Some(chain) if chain.idle || now.abs_diff(chain.checkpointed) >= CHECKPOINT_EVERY => {
                 self.checkpoint(config);
             }
             _ => {}
@@ -80,16 +86,32 @@ impl Lane {
         }
     }
 
+    /// What a lane does while no record comes. It leaves an earlier day's file, so that the file
+    /// can be archived, says what it could not write, and sends its head.
+    pub(crate) fn tend(&mut self, config: &Config, key: &ChainKey) {
+        let now = now();
+        let is_stale = self.chain.as_ref().is_some_and(|chain| chain.file.is_of_another_day(now));
+        if is_stale || self.unrecorded.is_some() {
+            let _ = self.prepare(config, key, now);
+        }
+        self.unrecorded.iter_mut().for_each(|unrecorded| unrecorded.notify(config, now));
+        self.checkpoint(config);
+    }
+
     pub(crate) fn close(&mut self, config: &Config) {
         let now = now();
         self.reread_limit();
-        let _ = self.report_unrecorded(now);
+        // A record in a file that has been deleted would tell nobody.
         let spent = self.chain.as_mut().and_then(|chain| chain.file.spent(now));
+        if matches!(spent, None | Some(Spent::Rotated)) {
+            let _ = self.report_unrecorded(config, now);
+        }
+        self.unrecorded.iter_mut().for_each(|unrecorded| unrecorded.notify(config, now));
         self.end(config, spent.map_or("closed", cause), now);
     }
 
     /// Sends the chain's head unless it has been sent. A failure is noted in the trail, once.
-    pub(crate) fn checkpoint(&mut self, config: &Config) {
+    fn checkpoint(&mut self, config: &Config) {
         let Some(Err(error)) = self.chain.as_mut().map(|chain| chain.checkpoint(config)) else {
             self.checkpoints_fail = false;
             return;
@@ -124,21 +146,24 @@ impl Lane {
         if self.chain.is_none() {
             self.start(config, key, now)?;
         }
-        self.report_unrecorded(now)
+        self.report_unrecorded(config, now)
     }
 
     fn start(&mut self, config: &Config, key: &ChainKey, now: Duration) -> io::Result<()> {
         let mut stream = [0; 8];
         getrandom::fill(&mut stream).map_err(|error| io::Error::other(error.to_string()))?;
+        let mut tallies = Vec::new();
         let mut chain = Chain {
-            file: TrailFile::open(&config.dir, self.number, now)?,
+            file: TrailFile::open(&config.dir, self.number, now, &mut tallies)?,
             key: key.clone(),
             stream: hex::encode(stream),
             count: 0,
             tag: NO_TAG,
             looked: now,
+            written: now,
             checkpointed: now,
             checkpointed_count: 0,
+            idle: false,
         };
         let (pid, offset) = (std::process::id(), chain.file.size());
         chain.append(&mut self.line, now, |line| {
@@ -156,9 +181,17 @@ impl Lane {
                 line.text("after_file", &previous.file);
                 line.text("cause", previous.cause);
             }
+            line.text("checkpoints", "authenticated");
         })?;
         self.previous = None;
         self.chain = Some(chain);
+        // What earlier programs could not write, and did not live to say.
+        for tally in tallies.into_iter().filter_map(|tally| tally.claim(&config.dir)) {
+            if self.append_tally(&tally, now).is_err() {
+                break;
+            }
+            let _ = std::fs::remove_file(config.dir.join(tally.name()));
+        }
         self.checkpoint(config);
         Ok(())
     }
@@ -181,18 +214,22 @@ impl Lane {
         self.previous = Some(Ended { head, file: chain.file.name().into(), cause: why });
     }
 
-    fn report_unrecorded(&mut self, now: Duration) -> io::Result<()> {
-        let count = self.unrecorded;
-        if count > 0 {
-            self.append(now, |line| {
-                line.text("action", UNRECORDED);
-                line.text("outcome", "failed");
-                line.text("cause", "the trail could not be written");
-                line.number("count", Some(count));
-            })?;
-            self.unrecorded = 0;
+    fn report_unrecorded(&mut self, config: &Config, now: Duration) -> io::Result<()> {
+        if let Some(tally) = self.unrecorded.as_ref().map(|unrecorded| unrecorded.tally.clone()) {
+            self.append_tally(&tally, now)?;
+            self.unrecorded.take().into_iter().for_each(|it| it.forget(&config.dir));
         }
         Ok(())
+    }
+
+    fn append_tally(&mut self, tally: &Tally, now: Duration) -> io::Result<()> {
+        self.append(now, |line| {
+            line.text("action", UNRECORDED);
+            line.text("outcome", "failed");
+            line.text("cause", "the trail could not be written");
+            line.number("count", Some(tally.count));
+            line.text("detail", &tally.id);
+        })
     }
 
     fn append(&mut self, now: Duration, fields: impl FnOnce(&mut Line)) -> io::Result<()> {
@@ -215,15 +252,22 @@ impl Chain {
         self.file.append(line)?;
         self.tag = tag;
         self.count += 1;
+        self.written = now;
         Ok(())
     }
 
     fn checkpoint(&mut self, config: &Config) -> io::Result<()> {
-        self.checkpointed = now();
-        if config.checkpoints == Checkpoints::None || self.checkpointed_count == self.count {
+        let now = now();
+        let idle = now.abs_diff(self.written) >= CHECKPOINT_EVERY;
+        let is_news = self.checkpointed_count != self.count || idle && !self.idle;
+        if !is_news {
             return Ok(());
         }
-        config.checkpoints.send(&Checkpoint {
+        (self.checkpointed, self.idle) = (now, false);
+        if config.checkpoints == Checkpoints::None {
+            return Ok(());
+        }
+        let checkpoint = Checkpoint {
             time: SystemTime::now().try_into().unwrap_or_default(),
             host: process::host(),
             audit_key: self.key.id().into(),
@@ -231,8 +275,10 @@ impl Chain {
             stream: self.stream.clone(),
             seq: self.count - 1,
             mac: self.tag,
-        })?;
-        self.checkpointed_count = self.count;
+            idle,
+        };
+        config.checkpoints.send(&checkpoint.to_string(), &self.key)?;
+        (self.checkpointed_count, self.idle) = (self.count, idle);
         Ok(())
     }
 }

@@ -4,11 +4,12 @@ use std::fmt;
 use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::file::open_for_append;
-use crate::mac::{self, Tag};
+use crate::mac::{self, ChainKey, NO_TAG, Tag};
 
 /// Where checkpoints go.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,16 +33,35 @@ pub(crate) struct Checkpoint {
     pub(crate) stream: String,
     pub(crate) seq: u64,
     pub(crate) mac: Tag,
+    /// The chain has gone quiet, and its next record will be checkpointed at once.
+    pub(crate) idle: bool,
 }
 
+/// How many events a process has failed to write.
+pub(crate) struct Notice {
+    pub(crate) time: jiff::Timestamp,
+    pub(crate) host: String,
+    pub(crate) audit_key: String,
+    pub(crate) id: String,
+    pub(crate) count: u64,
+}
+
+/// A record is checkpointed as it is written if the last checkpoint is this old.
+pub(crate) const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
+
 const MARK: &str = "mqseal-checkpoint v=1 ";
+const NOTICE_MARK: &str = "mqseal-unrecorded v=1 ";
+
+/// What follows the part of a line that its tag covers.
+const AUTH_FIELD: &str = " auth=";
 
 /// Facility authpriv, severity info.
 const SYSLOG_PRIORITY: u8 = 10 * 8 + 6;
 
 impl Checkpoints {
     /// Never waits for a daemon: a stalled one must not stall the broker.
-    pub(crate) fn send(&self, checkpoint: &Checkpoint) -> io::Result<()> {
+    pub(crate) fn send(&self, text: &str, key: &ChainKey) -> io::Result<()> {
+        let checkpoint = format!("{text}{AUTH_FIELD}{}", auth(text, key));
         match self {
             Self::None => Ok(()),
             Self::File(path) => {
@@ -82,8 +102,53 @@ impl Checkpoint {
             stream: field("stream")?.into(),
             seq: field("seq")?.parse().ok()?,
             mac: mac::parse_tag(field("mac")?.get(..32)?)?,
+            idle: field("idle") == Some("1"),
         })
     }
+}
+
+impl Notice {
+    pub(crate) fn find(line: &str) -> Option<Self> {
+        let mut words = line.split_once(NOTICE_MARK)?.1.split(' ');
+        let mut field = |name: &str| words.next()?.strip_prefix(name)?.strip_prefix('=');
+        Some(Self {
+            time: field("time")?.parse().ok()?,
+            host: field("host")?.into(),
+            audit_key: field("audit_key")?.into(),
+            id: field("id")?.into(),
+            count: field("count")?.trim_end().parse().ok()?,
+        })
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { time, audit_key, id, count, .. }, host) = (self, host_word(&self.host));
+        write!(
+            f,
+            "{NOTICE_MARK}time={time} host={host} audit_key={audit_key} id={id} count={count}"
+        )
+    }
+}
+
+/// Each checkpoint or notice in a line, from its mark on. A line has two if a full disk cut the
+/// first short.
+pub(crate) fn parts(line: &str) -> Vec<&str> {
+    let starts = line.match_indices(MARK).chain(line.match_indices(NOTICE_MARK));
+    let mut bounds: Vec<_> = starts.map(|(start, _)| start).chain([line.len()]).collect();
+    bounds.sort_unstable();
+    bounds.windows(2).map(|pair| &line[pair[0]..pair[1]]).collect()
+}
+
+/// Whether one of those parts has the right tag, if it has any.
+pub(crate) fn is_authentic(part: &str, key: &ChainKey) -> Option<bool> {
+    let (text, tag) = part.split_once(AUTH_FIELD)?;
+    Some(tag.starts_with(&auth(text, key)))
+}
+
+/// No record begins as these texts do, so the tag is never a record's.
+fn auth(text: &str, key: &ChainKey) -> String {
+    mac::letters(&key.link(&NO_TAG, text.as_bytes()))
 }
 
 impl fmt::Display for Checkpoint {
@@ -91,7 +156,7 @@ impl fmt::Display for Checkpoint {
         let Self { time, audit_key, file, stream, seq, .. } = self;
         let (host, mac) = (host_word(&self.host), hex::encode(self.mac));
         write!(f, "{MARK}time={time} host={host} audit_key={audit_key} file={file} ")?;
-        write!(f, "stream={stream} seq={seq} mac={mac}")
+        write!(f, "stream={stream} seq={seq} mac={mac} idle={}", u8::from(self.idle))
     }
 }
 

@@ -73,6 +73,9 @@ pub enum Action {
     Recover,
     /// Envelopes were verified outside a broker, and nothing was released.
     Inspect,
+    /// A file of the trail was archived. `detail` is its name, `origin` the archive, and `message`
+    /// its SHA-256.
+    Archive,
 }
 
 /// How an action ended.
@@ -129,6 +132,7 @@ impl Action {
             Self::Key => "key",
             Self::Recover => "recover",
             Self::Inspect => "inspect",
+            Self::Archive => crate::record::ARCHIVE,
         }
     }
 }

@@ -14,6 +14,7 @@ use rustix::fs::OFlags;
 
 use crate::line::{self, Line};
 use crate::size_limit;
+use crate::unrecorded::Tally;
 
 /// The size at which the next file is begun.
 const MAX_SIZE: u64 = 64 << 20;
@@ -56,15 +57,21 @@ pub(crate) enum Spent {
 }
 
 impl TrailFile {
-    /// Opens today's newest file for this user and lane, or begins one.
-    pub(crate) fn open(dir: &Path, lane: usize, now: Duration) -> io::Result<Self> {
+    /// Opens today's newest file for this user and lane, or begins one. The folder's
+    /// counts of unrecorded events are added to `tallies`, which saves listing it twice.
+    pub(crate) fn open(
+        dir: &Path,
+        lane: usize,
+        now: Duration,
+        tallies: &mut Vec<Tally>,
+    ) -> io::Result<Self> {
         let user = rustix::process::geteuid().as_raw();
         let limit = size_limit::limit();
         size_limit::check(2 * HEADROOM, limit)?;
         let private = limit < MIN_LIMIT_TO_SHARE;
         let lane = if private { PRIVATE_LANES + lane } else { lane };
         let series = format!("{}-u{user}-{lane}-", line::stamp(now).date());
-        let newest = newest_part(dir, &series);
+        let newest = newest_part(dir, &series, tallies);
         for part in newest..newest + MAX_SKIPPED {
             let name = format!("{series}{part:04}.jsonl");
             let path = dir.join(&name);
@@ -88,6 +95,10 @@ impl TrailFile {
 
     pub(crate) fn size(&self) -> u64 {
         self.size
+    }
+
+    pub(crate) fn is_of_another_day(&self, now: Duration) -> bool {
+        now.as_secs() / DAY != self.day
     }
 
     /// Call it before appending, since a host may lower its `ulimit -f` at any moment.
@@ -115,7 +126,7 @@ impl TrailFile {
         }
         self.size = facts.len();
         let full = self.size >= MAX_SIZE || self.is_near_limit();
-        (full || now.as_secs() / DAY != self.day).then_some(Spent::Rotated)
+        (full || self.is_of_another_day(now)).then_some(Spent::Rotated)
     }
 
     /// Appends with one write. The rest of a short write is never sent, as another process's
@@ -188,9 +199,10 @@ fn open_own(path: &Path, user: u32) -> io::Result<Option<(File, Metadata)>> {
     Ok((fresh || usable(&facts)).then_some((file, facts)))
 }
 
-fn newest_part(dir: &Path, series: &str) -> u64 {
+fn newest_part(dir: &Path, series: &str, tallies: &mut Vec<Tally>) -> u64 {
     let part = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;
+        tallies.extend(Tally::parse(&name));
         name.strip_prefix(series)?.strip_suffix(".jsonl")?.parse::<u32>().ok()
     };
     fs::read_dir(dir).into_iter().flatten().flatten().filter_map(part).max().unwrap_or(0).into()

@@ -10,6 +10,8 @@ mod checkpoint;
 mod event;
 mod export;
 mod file;
+mod finished;
+mod folder;
 mod line;
 mod mac;
 mod merge;
@@ -18,16 +20,20 @@ mod reader;
 mod record;
 mod size_limit;
 mod status;
+mod unrecorded;
 mod verify;
 mod writer;
 
 pub use checkpoint::Checkpoints;
 pub use event::{Action, Event, Outcome};
+pub use finished::{Hold, Holder, OldDays, OldFile};
 pub use merge::Records;
 pub use process::Liveness;
-pub use reader::Unread;
+pub use reader::{Unread, contents, digest};
 pub use record::Record;
 pub use size_limit::{check_append, check_file_size};
 pub use status::{Counts, Process, Status};
-pub use verify::{Finding, Kind, Scope, Verdict, Verification, verify};
+pub use verify::{
+    Finding, Kind, Scope, Uncovered, Verdict, Verification, verify, verify_with_archives,
+};
 pub use writer::{Config, Trail};

@@ -18,6 +18,11 @@ pub(crate) fn parse_tag(digits: &str) -> Option<Tag> {
     hex::decode_to_slice(digits, &mut tag).ok().map(|()| tag)
 }
 
+/// Four bits to a letter, from `a` to `p`. With no digits, no scanner takes it for a card number.
+pub(crate) fn letters(bytes: &[u8]) -> String {
+    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|n| char::from(b'a' + n)).collect()
+}
+
 /// An audit key, set up for use.
 #[derive(Clone)]
 pub(crate) struct ChainKey {

@@ -1,24 +1,23 @@
 //! The trail's files, and the records in one of them.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use jiff::civil::Date;
+use flate2::bufread::MultiGzDecoder;
 use memchr::memmem;
 use rustix::fs::OFlags;
+use sha2::{Digest, Sha256};
 
 use crate::Record;
+use crate::folder::is_gzip;
 use crate::line::{MAC_FIELD, OPENING};
 use crate::mac::{self, Tag};
 
 /// Above the longest record, whose every text is full and escaped.
 pub(crate) const MAX_LINE: u64 = 1 << 20;
-
-/// How many folders deep files are looked for.
-const MAX_DEPTH: usize = 8;
 
 /// A file or folder, or some lines of a file, that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,33 +40,36 @@ impl fmt::Display for Unread {
     }
 }
 
-/// Every `*.jsonl` under `dir`, by name, but for those begun before the day `since`.
-pub(crate) fn list(dir: &Path, since: Option<Date>, unread: &mut Vec<Unread>) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    let mut folders = vec![(dir.to_owned(), 0)];
-    while let Some((folder, depth)) = folders.pop() {
-        let entries = fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let entries = entries.inspect_err(|error| unread.push(Unread::new(&folder, error)));
-        for entry in entries.into_iter().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                if depth < MAX_DEPTH && !matches!(&*name, "spool" | "lost+found") {
-                    folders.push((entry.path(), depth + 1));
-                }
-            } else if name.ends_with(".jsonl") && !is_before(&name, since) {
-                files.push(entry.path());
-            }
-        }
-    }
-    files.sort_by(|a, b| (a.file_name(), a).cmp(&(b.file_name(), b)));
-    files
+/// Opens a file without waiting for a FIFO's writer.
+pub(crate) fn open_plain(path: &Path) -> io::Result<File> {
+    let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
+    let not_plain = || io::Error::other("it is not a plain file");
+    let file = File::options().read(true).custom_flags(flags.bits() as i32).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(not_plain()) }
 }
 
-/// Whether a trail file's name has a day before `since`.
-pub(crate) fn is_before(name: &str, since: Option<Date>) -> bool {
-    since.is_some_and(|since| {
-        name.get(..10).and_then(|day| day.parse::<Date>().ok()).is_some_and(|day| day < since)
-    })
+/// A trail file's bytes as they were written, unpacked if its name ends in `.gz`.
+pub fn contents(path: &Path) -> io::Result<Box<dyn BufRead + Send>> {
+    let file = BufReader::new(open_plain(path)?);
+    if is_gzip(path) {
+        Ok(Box::new(BufReader::new(MultiGzDecoder::new(file))))
+    } else {
+        Ok(Box::new(file))
+    }
+}
+
+/// The SHA-256 of its [`contents`].
+pub fn digest(path: &Path) -> io::Result<[u8; 32]> {
+    let (mut source, mut hash) = (contents(path)?, Sha256::new());
+    loop {
+        let bytes = source.fill_buf()?;
+        let len = bytes.len();
+        if len == 0 {
+            return Ok(hash.finalize().into());
+        }
+        hash.update(bytes);
+        source.consume(len);
+    }
 }
 
 /// Part of a line. A line has several when a write was cut short and another followed it.
@@ -91,23 +93,37 @@ pub(crate) struct Position {
 }
 
 pub(crate) struct FileReader {
-    source: BufReader<File>,
+    source: Box<dyn BufRead + Send>,
     line: Vec<u8>,
     /// How much of `line` has been handed out.
     taken: usize,
     at: Position,
     opening: memmem::Finder<'static>,
+    waits: bool,
 }
 
 impl FileReader {
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
-        let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
-        let file = File::options().read(true).custom_flags(flags.bits() as i32).open(path)?;
-        if !file.metadata()?.is_file() {
-            return Err(io::Error::other("it is not a plain file"));
-        }
-        let (source, opening) = (BufReader::new(file), memmem::Finder::new(OPENING));
-        Ok(Self { source, line: Vec::new(), taken: 0, at: Position::default(), opening })
+        Self::resume(path, 0, false)
+    }
+
+    /// Reads from `offset`, which is 0 in a compressed file. If it `waits`, it stops before a
+    /// last line that has no end yet.
+    pub(crate) fn resume(path: &Path, offset: u64, waits: bool) -> io::Result<Self> {
+        let source = if offset == 0 {
+            contents(path)?
+        } else {
+            let mut file = open_plain(path)?;
+            file.seek(SeekFrom::Start(offset))?;
+            Box::new(BufReader::new(file))
+        };
+        let (at, opening) = (Position { line: 0, offset }, memmem::Finder::new(OPENING));
+        Ok(Self { source, line: Vec::new(), taken: 0, at, opening, waits: waits && !is_gzip(path) })
+    }
+
+    /// After the last piece, how much has been read.
+    pub(crate) fn offset(&self) -> u64 {
+        self.at.offset
     }
 
     pub(crate) fn next(&mut self) -> io::Result<Option<(Position, Piece<'_>)>> {
@@ -116,7 +132,9 @@ impl FileReader {
             self.at.offset += self.line.len() as u64;
             self.line.clear();
             self.taken = 0;
-            if self.source.by_ref().take(MAX_LINE).read_until(b'\n', &mut self.line)? == 0 {
+            let len = self.source.by_ref().take(MAX_LINE).read_until(b'\n', &mut self.line)?;
+            if len == 0 || self.waits && (len as u64) < MAX_LINE && !self.line.ends_with(b"\n") {
+                self.line.clear();
                 return Ok(None);
             }
         }

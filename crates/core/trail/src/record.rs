@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) const CHAIN_START: &str = "chain-start";
 pub(crate) const CHAIN_END: &str = "chain-end";
+pub(crate) const ARCHIVE: &str = "archive";
 pub(crate) const UNRECORDED: &str = "unrecorded";
 
 /// One line of the trail. docs/trail-format.md gives the fields; one that is absent is empty.
@@ -66,6 +67,8 @@ pub struct Record {
     pub after: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub after_file: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub checkpoints: String,
     pub mac: String,
 }
 

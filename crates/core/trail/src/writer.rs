@@ -103,9 +103,10 @@ impl Trail {
     }
 
     /// Sends a checkpoint for whatever was recorded since the last. Records send one a second
-    /// by themselves; this is for when a process may be about to go quiet.
+    /// by themselves; a host with a timer calls this once a second, so that a chain that has gone
+    /// quiet says so, and leaves the last day's file.
     pub fn checkpoint(&self) {
-        self.each_lane(|lane| lane.checkpoint(&self.config));
+        self.each_lane(|lane| lane.tend(&self.config, self.key()));
     }
 
     /// Writes closing records, which prove that nothing was cut off, and closes the files.

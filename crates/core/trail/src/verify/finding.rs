@@ -1,5 +1,6 @@
 //! What verifying a trail comes to.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -25,12 +26,30 @@ pub struct Verification {
     pub last: Option<Timestamp>,
     /// How many checkpoints were compared with a chain.
     pub checkpoints: u64,
+    /// What no checkpoint covers. Absent if no checkpoints were given.
+    pub uncovered: Option<Uncovered>,
+    /// How many events are known not to have been written.
+    pub unrecorded: u64,
     /// The worst come first.
     pub findings: Vec<Finding>,
     /// How many more there are than are listed.
     pub unlisted: u64,
+    /// Every file that is proved to have been changed, listed or not, and the first sign of that.
     #[serde(skip)]
-    counts: [u64; Kind::Unrecorded as usize + 1],
+    pub changed: BTreeMap<String, Kind>,
+    #[serde(skip)]
+    counts: [u64; Kind::Foreign as usize + 1],
+}
+
+/// The part of a trail that could have been cut or deleted without the checkpoints showing it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Uncovered {
+    /// How many chains have no checkpoint, or may have gone on after their last.
+    pub chains: u64,
+    /// How many records those still have after it.
+    pub records: u64,
+    /// The earliest time that is not covered.
+    pub since: Option<Timestamp>,
 }
 
 /// Whether a trail is whole.
@@ -61,7 +80,7 @@ pub struct Finding {
     pub detail: String,
 }
 
-/// The sorts of finding, from the worst down. docs/auditing.md explains each.
+/// The sorts of finding, from the worst down. docs/trail.md explains each.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -71,17 +90,22 @@ pub enum Kind {
     Reordered,
     Rewritten,
     Cut,
+    Renamed,
     Deleted,
     Forked,
     CrashedOrCut,
     Unauthenticated,
     Unreadable,
     Unmatched,
+    Padded,
+    Unrecorded,
+    Archived,
     Empty,
     Crashed,
     Open,
     Torn,
-    Unrecorded,
+    MadeUp,
+    Foreign,
 }
 
 impl Kind {
@@ -105,6 +129,11 @@ impl Kind {
             Self::Open => "open",
             Self::Torn => "torn",
             Self::Unrecorded => "unrecorded",
+            Self::Renamed => "renamed",
+            Self::Padded => "padded",
+            Self::Archived => "archived",
+            Self::MadeUp => "made-up",
+            Self::Foreign => "passed-over",
         }
     }
 
@@ -126,10 +155,53 @@ impl Serialize for Kind {
 }
 
 impl Verification {
+    /// The verdict in a sentence or two, which claim no more than was checked.
+    pub fn summary(&self) -> String {
+        let mut text = String::from(match (self.verdict, self.uncovered) {
+            (Verdict::Fail, _) => return "FAIL: The trail was changed.".into(),
+            (Verdict::Inconclusive, _) if self.unrecorded > 0 => {
+                "INCONCLUSIVE: Events are missing from the trail."
+            }
+            (Verdict::Inconclusive, _) if self.counts[Kind::Archived as usize] > 0 => {
+                "INCONCLUSIVE: Archived days were not checked."
+            }
+            (Verdict::Inconclusive, _) => "INCONCLUSIVE: Something cannot be told from tampering.",
+            (Verdict::Pass, _) if self.counts[Kind::Torn as usize] > 0 => {
+                "PASS: No record was changed. A partial line shows that a write failed, so events \
+                 may be missing."
+            }
+            (Verdict::Pass, None) => {
+                "PASS: The records are whole. Without --checkpoints, a deleted chain or file may \
+                 go unseen."
+            }
+            (Verdict::Pass, Some(Uncovered { chains: 0, .. })) => "PASS: The trail is whole.",
+            (Verdict::Pass, Some(_)) => "PASS: Nothing that the checkpoints cover was changed.",
+        });
+        if self.unrecorded > 0 {
+            text += &format!(" At least {} could not be written.", self.unrecorded);
+        }
+        if let Some(Uncovered { chains, records, since: Some(since) }) = self.uncovered {
+            text += &format!(
+                " No checkpoint covers the end of {chains} chain(s), the earliest from {since:.3}: \
+                 {records} record(s) are there, and others could be gone unseen."
+            );
+        }
+        text
+    }
+
+    /// Adds what a caller found by checks of its own, such as of an archive's signature.
+    pub fn note(&mut self, kind: Kind, file: &Path, detail: &str) {
+        self.add(kind, file, None, detail);
+        self.sort();
+    }
+
     pub(super) fn add(&mut self, kind: Kind, file: &Path, line: Option<u64>, detail: &str) {
         let verdict = kind.verdict();
         self.verdict = self.verdict.max(verdict);
         self.counts[kind as usize] += 1;
+        if verdict == Verdict::Fail {
+            self.changed.entry(file.to_string_lossy().into()).or_insert(kind);
+        }
         if self.counts[kind as usize] > MAX_LISTED {
             self.unlisted += 1;
             return;

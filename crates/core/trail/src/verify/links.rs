@@ -7,11 +7,15 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 
-use super::anchors::{Anchor, Anchors};
+use super::anchors::Anchors;
+use super::gaps::Gaps;
+use super::notes::Notes;
 use super::{Kind, Verification};
+use crate::folder::{day_in, day_of, name_of};
+use crate::line::MAC_FIELD;
 use crate::mac::{ChainKey, NO_TAG, PUBLIC_ID, Tag};
 use crate::reader::{FileReader, Piece, Position};
-use crate::record::{CHAIN_END, CHAIN_START, UNRECORDED};
+use crate::record::{CHAIN_END, CHAIN_START};
 use crate::{Liveness, Record};
 
 /// How many bytes of a file's records are kept while the record before each has not come.
@@ -19,6 +23,9 @@ const MAX_WAITING: usize = 16 << 20;
 
 /// How many records may claim one place in a chain.
 const MAX_CLAIMS: usize = 8;
+
+/// How many bytes of a line follow the part that its tag covers.
+const AFTER_COVERED: usize = MAC_FIELD.len() + 2 * NO_TAG.len() + "\"}\n".len();
 
 /// What is left of a chain once its links are checked.
 pub(super) struct Chain {
@@ -32,6 +39,8 @@ pub(super) struct Chain {
     pub(super) keyed: bool,
     /// Whether its links were checked, and hold, under the key that everyone has.
     pub(super) public: bool,
+    /// Whether only checkpoints that the audit key authenticates count for it.
+    pub(super) strict: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -59,17 +68,30 @@ pub(super) fn check(
     path: &Path,
     key: Option<&ChainKey>,
     anchors: Option<&Anchors>,
+    notes: &mut Notes,
     result: &mut Verification,
 ) -> io::Result<Vec<Chain>> {
     let (failures, public) = (result.failures(), ChainKey::public());
     let mut reader = FileReader::open(path)?;
     let mut chains = BTreeMap::<String, Links<'_>>::new();
     let (mut room, mut shrunk, mut last_odd) = (MAX_WAITING, None, None);
+    let (mut gaps, mut day) = (Gaps::default(), day_in(&name_of(path)));
     result.files += 1;
     while let Some((at, piece)) = reader.next()? {
         let (kind, detail) = match piece {
             Piece::Record(record, tag, covered) => {
-                tally(&record, path, at, result);
+                tally(&record, result);
+                gaps.record(path, at, (covered.len() + AFTER_COVERED) as u64, result);
+                // A chain begins in a file of its own day, though it may end there much later.
+                if record.action == CHAIN_START
+                    && day.take_if(|day| *day != day_of(record.time)).is_some()
+                {
+                    let detail = format!(
+                        "a chain of {} is in a file that is named for another day",
+                        day_of(record.time)
+                    );
+                    result.add(Kind::Renamed, path, Some(at.line), &detail);
+                }
                 // A chain's ends say how much the file held, which shows that another is gone.
                 let lost = record.offset.and_then(|offset| offset.checked_sub(at.offset));
                 shrunk = shrunk.or(lost.filter(|&lost| lost > 0).map(|lost| (at.line, lost)));
@@ -78,7 +100,12 @@ pub(super) fn check(
                 if links.places.is_empty() && record.audit_key == PUBLIC_ID {
                     links.key = Some(&public);
                 }
-                if links.push(record, tag, covered, at, &mut room) {
+                let linked = links.link(record.seq, &tag, covered);
+                let is_keyed = links.key.is_some_and(|key| key.id() != PUBLIC_ID);
+                // Without the key nothing passes, and nothing is known to be forged.
+                let authentic = key.is_none() || is_keyed && linked == Some(true);
+                notes.take(&record, authentic, (path, at.line), result);
+                if links.push(record, (tag, linked), covered, at, &mut room) {
                     continue;
                 }
                 (Kind::Inserted, "too many records claim this one's place in its chain")
@@ -87,16 +114,20 @@ pub(super) fn check(
             Piece::Newer => (Kind::Unreadable, "a record in a later format: use a newer mqseal"),
             Piece::Junk => (Kind::Inserted, "this line is not a record that mqseal wrote"),
         };
+        gaps.odd();
         if last_odd.replace((kind, at.line)) != Some((kind, at.line)) {
             result.add(kind, path, Some(at.line), detail);
         }
     }
-    let file = Rc::<Path>::from(path);
-    let finished = chains.into_iter().filter_map(|(stream, links)| {
-        let anchor = anchors.and_then(|anchors| anchors.0.get(&stream));
-        links.finish(stream, &file, anchor, result)
-    });
+    gaps.record(path, Position { line: 0, offset: reader.offset() }, 0, result);
+    let (file, compared) = (Rc::<Path>::from(path), result.checkpoints);
+    let finished = chains
+        .into_iter()
+        .filter_map(|(stream, links)| links.finish(stream, &file, anchors, key, result));
     let finished: Vec<_> = finished.collect();
+    if result.checkpoints == compared {
+        gaps.judge(path, result);
+    }
     if let Some((line, lost)) = shrunk.filter(|_| result.failures() == failures) {
         let detail = format!("the file had {lost} more bytes before this record when it was made");
         result.add(Kind::Removed, path, Some(line), &detail);
@@ -104,15 +135,10 @@ pub(super) fn check(
     Ok(finished)
 }
 
-fn tally(record: &Record, path: &Path, at: Position, result: &mut Verification) {
+fn tally(record: &Record, result: &mut Verification) {
     result.records += 1;
     result.first = Some(result.first.map_or(record.time, |first| first.min(record.time)));
     result.last = result.last.max(Some(record.time));
-    if record.action == UNRECORDED {
-        let count = record.count.unwrap_or(0);
-        let detail = format!("{count} event(s) before this one could not be written");
-        result.add(Kind::Unrecorded, path, Some(at.line), &detail);
-    }
 }
 
 impl Links<'_> {
@@ -120,13 +146,12 @@ impl Links<'_> {
     fn push(
         &mut self,
         record: Record,
-        tag: Tag,
+        (tag, linked): (Tag, Option<bool>),
         covered: &[u8],
         at: Position,
         room: &mut usize,
     ) -> bool {
         let Record { seq, time, .. } = record;
-        let linked = self.link(seq, &tag, covered);
         let claims = self.places.entry(seq).or_insert_with(|| Vec::with_capacity(1));
         if claims.len() == MAX_CLAIMS {
             return false;
@@ -158,7 +183,8 @@ impl Links<'_> {
         mut self,
         stream: String,
         file: &Rc<Path>,
-        anchor: Option<&Anchor>,
+        anchors: Option<&Anchors>,
+        audit_key: Option<&ChainKey>,
         result: &mut Verification,
     ) -> Option<Chain> {
         for (seq, claim, covered) in std::mem::take(&mut self.waiting) {
@@ -171,6 +197,10 @@ impl Links<'_> {
             // Another keyring's chain, whose tags say nothing either way.
             self.places.values_mut().flatten().for_each(|entry| entry.linked = None);
         }
+        let strict = self.start.as_ref().zip(audit_key).is_some_and(|((start, _), key)| {
+            !start.checkpoints.is_empty() && [key.id(), PUBLIC_ID].contains(&&*start.audit_key)
+        });
+        let anchor = anchors.and_then(|anchors| anchors.of(&stream, strict));
         let mut add = |kind, entry: &Entry, what: &str| {
             result.add(kind, file, Some(entry.line), &format!("chain {stream}: {what}"));
         };
@@ -191,7 +221,7 @@ impl Links<'_> {
         let under = self.key.filter(|_| verifies).map(ChainKey::id);
         let (keyed, public) = (under.is_some_and(|id| id != PUBLIC_ID), under == Some(PUBLIC_ID));
         let (file, start) = (file.clone(), self.start);
-        Some(Chain { stream, file, start, last: *previous?, keyed, public })
+        Some(Chain { stream, file, start, last: *previous?, keyed, public, strict })
     }
 }
 
