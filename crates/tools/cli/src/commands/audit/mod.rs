@@ -1,10 +1,13 @@
 //! `mqseal audit`: what is on disk, and who read what.
 
+mod archive;
 pub mod log;
 pub mod scan;
 mod verify;
 
-use anyhow::anyhow;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, anyhow};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
 use jiff::{Span, SpanRelativeTo, Timestamp};
@@ -25,6 +28,8 @@ enum Command {
     Log(log::Args),
     /// Check that the trail is whole
     Verify(verify::Args),
+    /// Compress and sign the finished days of the trail, and remove them from the audit folder
+    Archive(archive::Args),
 }
 
 pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
@@ -32,7 +37,26 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
         Command::Scan(args) => scan::run(&args, context),
         Command::Log(args) => log::run(&args, context),
         Command::Verify(args) => verify::run(&args, context),
+        Command::Archive(args) => archive::run(&args, context),
     }
+}
+
+/// Fails on an archive that is not there. One that is named twice, or is inside another or the
+/// audit folder, is kept once.
+fn archive_folders(given: &[PathBuf], audit: &std::path::Path) -> anyhow::Result<Vec<PathBuf>> {
+    let real = |path: &PathBuf| {
+        let listed = std::fs::read_dir(path).and_then(|_| path.canonicalize());
+        listed.with_context(|| format!("cannot read the archive folder {}", path.display()))
+    };
+    let mut folders = given.iter().map(real).collect::<anyhow::Result<Vec<_>>>()?;
+    folders.sort();
+    folders.dedup_by(|inner, outer| inner.starts_with(outer));
+    let audit = audit.canonicalize().unwrap_or_else(|_| audit.into());
+    if let Some(outer) = folders.iter().find(|folder| audit.starts_with(folder)) {
+        anyhow::bail!("{} holds the audit folder: give only the archive", outer.display());
+    }
+    folders.retain(|folder| !folder.starts_with(&audit));
+    Ok(folders)
 }
 
 /// A time in UTC unless it has an offset, or a length of time before now.

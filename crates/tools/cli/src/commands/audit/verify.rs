@@ -2,16 +2,19 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use jiff::civil::Date;
 use mqseal_keys::Keyring;
 use mqseal_policy::Policy;
-use mqseal_trail::{Scope, Verdict};
+use mqseal_trail::{Kind, Scope, Verdict, Verification};
 
+use super::archive::{advance, file_bar};
+use super::archive_folders;
 use crate::commands::key::session::warn;
 use crate::context::{Context, Status, printable, say};
+use crate::signing::{self, Signer};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,38 +24,45 @@ pub struct Args {
     /// Use only this host's checkpoints
     #[arg(long = "host", value_name = "NAME")]
     hosts: Vec<String>,
-    /// The first day that is kept, if older files were removed on purpose
+    /// A folder that `audit archive` filled. It may be repeated
+    #[arg(long = "archive", value_name = "DIR")]
+    archives: Vec<PathBuf>,
+    /// The first day to check, if older ones were archived or removed on purpose
     #[arg(long, value_name = "DATE")]
     since: Option<Date>,
 }
 
 pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     let policy = Policy::load(&context.policy)?;
+    let archives = archive_folders(&args.archives, &policy.audit.dir)?;
     let keyring =
         Keyring::open(&policy.keys.keyring, &policy.keys.master).inspect_err(|error| warn(error));
     let open = |path: &PathBuf| {
         File::open(path).with_context(|| format!("cannot read {}", path.display()))
     };
     let mut checkpoints = args.checkpoints.as_ref().map(open).transpose()?.map(BufReader::new);
-    let result = mqseal_trail::verify(Scope {
+    let scope = Scope {
         dir: &policy.audit.dir,
         key: keyring.as_ref().ok().map(Keyring::audit_key),
         checkpoints: checkpoints.as_mut().map(|file| file as &mut dyn BufRead),
         hosts: &args.hosts,
         since: args.since,
-    })
-    .context("cannot read the checkpoints")?;
-    let (status, verdict) = match result.verdict {
-        Verdict::Pass if args.checkpoints.is_some() => (Status::Fine, "PASS: The trail is whole."),
-        Verdict::Pass => (
-            Status::Fine,
-            "PASS: The records are whole. Without --checkpoints, a deleted chain or file may go \
-             unseen.",
-        ),
-        Verdict::Inconclusive => {
-            (Status::Inconclusive, "INCONCLUSIVE: Something cannot be told from tampering.")
+    };
+    let bar = file_bar("verifying");
+    let mut result =
+        mqseal_trail::verify_with_archives(scope, &archives, |done, all| advance(&bar, done, all))
+            .context("cannot read the checkpoints")?;
+    if let Ok(keyring) = &keyring {
+        let signer = Signer::new(keyring);
+        for folder in archives.iter().flat_map(|archive| day_folders(archive, args.since)) {
+            check_signature(&folder, &signer, &mut result);
         }
-        Verdict::Fail => (Status::Finding, "FAIL: The trail was changed."),
+    }
+    bar.finish_and_clear();
+    let status = match result.verdict {
+        Verdict::Pass => Status::Fine,
+        Verdict::Inconclusive => Status::Inconclusive,
+        Verdict::Fail => Status::Finding,
     };
     if context.json {
         say(serde_json::to_string(&result)?)?;
@@ -75,6 +85,27 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     if result.unlisted > 0 {
         say(format!("and {} more", result.unlisted))?;
     }
-    say(verdict)?;
+    say(result.summary())?;
     Ok(status)
+}
+
+/// The folders that are named for a day from `since` on: `folder` itself, or those below it.
+fn day_folders(folder: &Path, since: Option<Date>) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let mut folders: Vec<_> = below.flat_map(|entry| day_folders(&entry.path(), since)).collect();
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let day = name.split('.').next().and_then(|day| day.parse::<Date>().ok());
+    // One that holds other days' folders is somebody's own, and only named for a date.
+    if folders.is_empty() && day.is_some() && day >= since {
+        folders.push(folder.into());
+    }
+    folders
+}
+
+fn check_signature(folder: &Path, signer: &Signer, result: &mut Verification) {
+    match signing::verify_folder(folder, signer.public_key()) {
+        Ok(faults) => faults.iter().for_each(|fault| result.note(Kind::Rewritten, folder, fault)),
+        Err(error) => result.note(Kind::Unauthenticated, folder, &format!("{error:#}")),
+    }
 }
