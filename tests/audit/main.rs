@@ -1,13 +1,17 @@
 //! The scan and the trail, through the installed command.
 
+mod archive;
 mod backups;
 mod clean;
 mod databases;
 mod dumps;
 mod page;
+mod past;
+mod queries;
 mod scan;
 mod stores;
 mod trail;
+mod verdicts;
 mod waiting;
 
 const CARD: &str = "4111 1111 1111 1111";
