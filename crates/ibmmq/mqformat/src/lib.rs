@@ -16,6 +16,7 @@ mod folder;
 pub mod in_handle;
 pub mod lookup;
 pub mod options;
+pub mod pcf;
 pub mod properties;
 pub mod rfh2;
 pub mod routing;

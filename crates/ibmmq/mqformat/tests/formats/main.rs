@@ -4,6 +4,7 @@ mod damage;
 mod limits;
 mod messages;
 mod pair;
+mod pcf;
 mod whole;
 
 use mqseal_mqformat::convert::{self, Request};
