@@ -28,7 +28,7 @@ fn replies_on_a_dynamic_queue_are_covered_by_its_model() {
     manager.define(Queue::of("PAY.MODEL", QueueKind::Model));
     let (client, server) = (manager.connect("app"), manager.connect("app"));
     let mut dynamic = Target::queue("PAY.MODEL").selecting("amount = 2");
-    let replies = client.open(&mut dynamic, mq::MQOO_INPUT_EXCLUSIVE).unwrap();
+    let replies = client.open(&mut dynamic, mq::MQOO_INPUT_SHARED).unwrap();
     manager.set_up("QUEUE", &Profile::Queue("AMQ.*".into()));
     let asking = |reply_to: &str| MQMD {
         MsgType: mq::MQMT_REQUEST,

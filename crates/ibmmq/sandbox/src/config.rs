@@ -18,6 +18,12 @@ pub struct Config {
     pub max_length: usize,
     /// Its MAXHANDS: how many handles a connection may have open. `None` is no limit.
     pub max_handles: Option<usize>,
+    /// Its MAXUMSGS: how many gets and puts a unit of work may have. `None` is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_uncommitted: Option<usize>,
+    /// Nothing answers commands, as after `endmqcsv`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub command_server_stopped: bool,
     /// Whether each change is synced to disk before the call returns.
     pub sync: bool,
     /// Its `ApiExitLocal` stanza.
@@ -162,6 +168,8 @@ impl Default for Config {
             ccsid: 1208,
             max_length: LARGEST_MESSAGE,
             max_handles: None,
+            max_uncommitted: None,
+            command_server_stopped: false,
             sync: true,
             exit: None,
             switches: Switches::default(),

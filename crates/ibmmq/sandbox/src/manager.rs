@@ -86,6 +86,12 @@ impl QueueManager {
         if store.grants.contains(&grant) { Ok(()) } else { store.change(Change::Grant { grant }) }
     }
 
+    /// Drops the log's records of what is no longer held, as a queue manager does in time by using
+    /// its extents again. It fails with 2042 while a queue is open or a unit of work is under way.
+    pub fn drop_old_records(&self) -> Result<(), Reason> {
+        self.0.store.begin()?.drop_old_records()
+    }
+
     /// The reasons for which the exit's own calls have failed in this process.
     pub fn exit_failures(&self) -> BTreeSet<Reason> {
         self.0.exit_failures.lock().clone()

@@ -11,7 +11,7 @@ use mqseal_mqi::{Hobj, Reason, Status};
 
 use super::find::{Position, Search};
 use super::put::Storing;
-use super::{Handle, INPUT, Route, Session, now, reports};
+use super::{Handle, INPUT, Route, Session, check_unit, now, reports};
 use crate::store::{Access, Change, Key, Message, State};
 
 /// A get's descriptor and options, which are outputs too.
@@ -162,6 +162,7 @@ impl Session {
                     position.locked = Some(key);
                 }
             } else {
+                check_unit(&store, config, unit, keys.len())?;
                 remove(&mut store, &queue, &keys, unit)?;
                 position.locked.take_if(|key| *key == keys[0]);
                 position.marks.remove(&keys[0]);

@@ -1,5 +1,6 @@
 //! What the queue manager does for one connection, once the exit has had its say.
 
+mod commands;
 mod find;
 mod get;
 mod open;
@@ -18,9 +19,9 @@ use mqseal_selector::Selector;
 pub(crate) use get::{Fetched, Getting};
 pub(crate) use open::Attribute;
 
-use crate::QueueManager;
 use crate::authority::Holder;
-use crate::store::{Change, Owner, State};
+use crate::store::{Access, Change, Owner, State};
+use crate::{Config, QueueManager};
 
 pub(crate) struct Session {
     pub manager: QueueManager,
@@ -60,6 +61,7 @@ impl Session {
     pub fn new(manager: &QueueManager, hconn: i32, user: &str) -> Result<Self, Reason> {
         let mut store = manager.0.store.begin()?;
         store.reap()?;
+        store.close_all(|owner| !owner.is_alive())?;
         Holder { state: &store, user }.on_manager("connect")?;
         let (manager, owner) = (manager.clone(), Owner(std::process::id(), hconn));
         Ok(Self { manager, owner, user: user.into(), handles: HashMap::new(), last_handle: 0 })
@@ -76,6 +78,7 @@ impl Session {
     /// A disconnect commits, as it does on Linux.
     pub fn end(&mut self) -> Result<(), Reason> {
         self.commit()?;
+        self.manager.0.store.begin()?.close_all(|owner| owner == self.owner)?;
         self.settle(Change::End { owner: self.owner })
     }
 
@@ -93,10 +96,16 @@ impl Session {
         Holder { state, user: &self.user }
     }
 
-    fn add(&mut self, handle: Handle) -> Hobj {
+    fn add(&mut self, store: &mut Access<'_>, handle: Handle) -> Result<Hobj, Reason> {
         self.last_handle += 1;
+        if let Route::Local(queue) = &handle.route
+            && handle.options & (INPUT | mq::MQOO_OUTPUT) != 0
+        {
+            let (queue, owner, options) = (queue.clone(), self.owner, handle.options);
+            store.change(Change::Open { queue, owner, handle: self.last_handle, options })?;
+        }
         self.handles.insert(self.last_handle, handle);
-        self.last_handle
+        Ok(self.last_handle)
     }
 }
 
@@ -113,6 +122,18 @@ impl Handle {
             putting: None,
         }
     }
+}
+
+/// Holds a unit of work, which is to take `more` gets or puts, to MAXUMSGS.
+fn check_unit(
+    state: &State,
+    config: &Config,
+    unit: Option<Owner>,
+    more: usize,
+) -> Result<(), Reason> {
+    let Some((owner, most)) = unit.zip(config.max_uncommitted) else { return Ok(()) };
+    let fits = state.owners.get(&owner).map_or(0, Vec::len) + more <= most;
+    if fits { Ok(()) } else { Err(mq::MQRC_SYNCPOINT_LIMIT_REACHED) }
 }
 
 fn parse_selector(text: &str) -> Result<Option<Selector>, Reason> {

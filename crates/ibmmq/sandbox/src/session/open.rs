@@ -2,10 +2,11 @@
 
 use libmqm_sys as mq;
 use mqseal_mqformat::options::check_open;
+use mqseal_mqformat::pcf;
 use mqseal_mqformat::routing::Destination;
 use mqseal_mqi::{Hobj, Reason, Target};
 
-use super::{Handle, INPUT, Route, Session, parse_selector, topics};
+use super::{Handle, INPUT, Route, Session, commands, parse_selector, topics};
 use crate::authority::Holder;
 use crate::store::{Change, State};
 use crate::{Queue, QueueKind};
@@ -40,6 +41,11 @@ impl Session {
         let alternate = options & mq::MQOO_ALTERNATE_USER_AUTHORITY != 0;
         alternate.then(|| self.holder(&store).on_manager("altusr")).transpose()?;
         let user = &if alternate { &target.alternate_user } else { &self.user }.clone();
+        if let Some(queue) = commands::default_object(&target.name)
+            && !store.queues.contains_key(&queue.name)
+        {
+            store.change(Change::Define { queue, owner: None })?;
+        }
         let model = store.queues.get(&target.name).map(|queue| &queue.definition);
         let model = model.filter(|queue| queue.kind == QueueKind::Model).cloned();
         if let Some(model) = &model {
@@ -78,6 +84,15 @@ impl Session {
         if reads && !matches!(route, Route::Local(_)) {
             return Err(mq::MQRC_OPTION_NOT_VALID_FOR_TYPE);
         }
+        if let Route::Local(queue) = &route
+            && options & INPUT != 0
+        {
+            let is_exclusive = options & mq::MQOO_INPUT_EXCLUSIVE != 0;
+            let rivals = if is_exclusive { INPUT } else { mq::MQOO_INPUT_EXCLUSIVE };
+            if store.open_count(queue, rivals) > 0 {
+                return Err(mq::MQRC_OBJECT_IN_USE);
+            }
+        }
         let local = |queue: &str| Destination { queue: queue.into(), queue_manager: here.clone() };
         let mut responses = Vec::new();
         match &route {
@@ -99,7 +114,8 @@ impl Session {
             return Err(responses[0]);
         }
         let handle = Handle::new(route, &target.name, options);
-        Ok((self.add(Handle { selector, temporary: model.is_some(), ..handle }), responses))
+        let handle = Handle { selector, temporary: model.is_some(), ..handle };
+        Ok((self.add(&mut store, handle)?, responses))
     }
 
     /// Only a dynamic queue can be deleted by a close.
@@ -112,6 +128,9 @@ impl Session {
     pub fn close(&mut self, hobj: Hobj, options: i32) -> Result<(), Reason> {
         let mut handle = self.handles.remove(&hobj).ok_or(mq::MQRC_HOBJ_ERROR)?;
         let mut store = self.manager.0.store.begin()?;
+        if store.open.contains_key(&(self.owner, hobj)) {
+            store.change(Change::Close { owner: self.owner, handle: hobj })?;
+        }
         match handle.route {
             Route::Local(queue) if handle.temporary => store.change(Change::Delete { queue }),
             Route::Local(queue) => handle.position.unlock(&mut store, &queue),
@@ -131,6 +150,9 @@ impl Session {
             return match attribute {
                 mq::MQIA_CODED_CHAR_SET_ID => Ok(Number(config.ccsid)),
                 mq::MQIA_MAX_MSG_LENGTH => Ok(Number(config.max_length as i32)),
+                mq::MQIA_MAX_UNCOMMITTED_MSGS => {
+                    Ok(Number(config.max_uncommitted.unwrap_or(999_999_999) as i32))
+                }
                 mq::MQCA_Q_MGR_NAME => Ok(Name(config.name.clone())),
                 _ => Err(mq::MQRC_SELECTOR_ERROR),
             };
@@ -139,7 +161,16 @@ impl Session {
         let of_local = match attribute {
             mq::MQCA_Q_NAME => return Ok(Name(definition.name.clone())),
             mq::MQIA_PROPERTY_CONTROL => return Ok(Number(definition.propctl)),
-            mq::MQIA_CURRENT_Q_DEPTH => Number(queue.entries.len() as i32),
+            mq::MQIA_CURRENT_Q_DEPTH => Number(queue.depth() as i32),
+            mq::MQIA_OPEN_INPUT_COUNT => {
+                let is_served =
+                    handle.named == pcf::COMMAND_QUEUE && !config.command_server_stopped;
+                Number(store.open_count(&handle.named, INPUT) as i32 + i32::from(is_served))
+            }
+            mq::MQIA_OPEN_OUTPUT_COUNT => {
+                Number(store.open_count(&handle.named, mq::MQOO_OUTPUT) as i32)
+            }
+            mq::MQIA_MSG_DELIVERY_SEQUENCE => Number(mq::MQMDS_PRIORITY),
             mq::MQIA_DEFINITION_TYPE if queue.owner.is_some() => {
                 Number(mq::MQQDT_TEMPORARY_DYNAMIC)
             }

@@ -7,7 +7,7 @@ use mqseal_mqformat::{MqProperty, Shape, chain, field, format, properties, routi
 use mqseal_mqi::{Hobj, Reason};
 
 use super::open::resolve;
-use super::{Handle, Route, Session, now, reports, topics};
+use super::{Handle, Route, Session, check_unit, commands, now, reports, topics};
 use crate::Config;
 use crate::store::{Access, Change, Message, Owner};
 
@@ -88,6 +88,7 @@ impl<'a, 'b> Storing<'a, 'b> {
 
     pub fn send(&mut self, route: &Route, message: &Arc<Message>) -> Result<(), Reason> {
         match route {
+            Route::Local(queue) if commands::serve(self, queue, message) => Ok(()),
             Route::Local(queue) => {
                 self.segment(queue, message)?;
                 self.stream(queue, message);
@@ -151,13 +152,15 @@ impl<'a, 'b> Storing<'a, 'b> {
 
     pub fn store(&mut self, queue: &str, message: Arc<Message>) -> Result<(), Reason> {
         let stored = self.store.queues.get(queue).ok_or(mq::MQRC_Q_DELETED)?;
+        let most = stored.definition.max_depth;
         if message.data.len() > self.config.max_length {
             return Err(mq::MQRC_MSG_TOO_BIG_FOR_Q_MGR);
         } else if message.data.len() > stored.definition.max_length {
             return Err(mq::MQRC_MSG_TOO_BIG_FOR_Q);
-        } else if stored.entries.len() >= stored.definition.max_depth {
+        } else if stored.entries.len() >= most && stored.depth() >= most {
             return Err(mq::MQRC_Q_FULL);
         }
+        check_unit(self.store, self.config, self.unit, 1)?;
         let (key, owner) = (self.store.next_key(message.md.Priority), self.unit);
         self.store.change(Change::Put { queue: queue.into(), key, owner, time: now(), message })
     }

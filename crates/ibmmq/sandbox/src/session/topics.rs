@@ -43,14 +43,16 @@ impl Session {
         let reading = mq::MQOO_INPUT_AS_Q_DEF | mq::MQOO_BROWSE;
         let handle = Handle::new(Route::Local(queue.clone()), &queue, reading);
         let hobj = if managed {
-            self.add(Handle { managed, options: reading | mq::MQOO_INQUIRE, ..handle })
+            self.add(&mut store, Handle { managed, options: reading | mq::MQOO_INQUIRE, ..handle })?
         } else if hobj == mq::MQHO_NONE {
             let opened = self.holder(&store).to_open(&queue, reading);
-            opened.map(|()| self.add(handle)).map_err(|_| mq::MQRC_INVALID_DESTINATION)?
+            opened
+                .and_then(|()| self.add(&mut store, handle))
+                .map_err(|_| mq::MQRC_INVALID_DESTINATION)?
         } else {
             hobj
         };
-        Ok((hobj, self.add(Handle::new(Route::Subscription(name), "", 0))))
+        Ok((hobj, self.add(&mut store, Handle::new(Route::Subscription(name), "", 0))?))
     }
 
     fn create(

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -58,7 +58,15 @@ impl Log {
             (self.file, self.opened_by) = (open(&self.path)?, std::process::id());
         }
         self.file.lock()?;
-        let length = self.file.metadata()?.len();
+        let mut metadata = self.file.metadata()?;
+        while metadata.nlink() == 0 && self.path.exists() {
+            // An image has taken its place.
+            (self.file, self.end) = (open(&self.path)?, FIRST_LINE.len() as u64);
+            *state = State::default();
+            self.file.lock()?;
+            metadata = self.file.metadata()?;
+        }
+        let length = metadata.len();
         if length == self.end {
             return Ok(());
         }
@@ -92,8 +100,21 @@ impl Log {
         written.and_then(|()| self.file.write_all_at(data, middle)).inspect_err(|_| {
             let _ = self.file.set_len(self.end);
         })?;
-        (self.end, self.written) = (middle + data.len() as u64, true);
+        self.end = middle + data.len() as u64;
+        self.written |= !change.is_of_handle();
         Ok(())
+    }
+
+    /// Puts a log of only these records in its place, which every process then reads afresh.
+    pub fn replace(&self, image: &[Change]) -> io::Result<()> {
+        let path = self.path.with_extension("new");
+        let file = File::create(&path)?;
+        file.set_permissions(self.file.metadata()?.permissions())?;
+        file.write_all_at(FIRST_LINE, 0)?;
+        let mut new = Self { path, file, end: FIRST_LINE.len() as u64, ..*self };
+        image.iter().try_for_each(|change| new.append(change))?;
+        new.file.sync_data()?;
+        std::fs::rename(&new.path, &self.path)
     }
 
     pub fn unlock(&mut self) {

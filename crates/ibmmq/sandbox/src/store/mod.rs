@@ -50,6 +50,23 @@ impl Access<'_> {
         Ok(())
     }
 
+    /// Closes the handles of the connections that have ended.
+    pub fn close_all(&mut self, has_ended: impl Fn(Owner) -> bool) -> Result<(), Reason> {
+        let all: Vec<_> = self.open.keys().copied().filter(|it| has_ended(it.0)).collect();
+        all.into_iter().try_for_each(|(owner, handle)| self.change(Change::Close { owner, handle }))
+    }
+
+    /// Replaces the log with an image of what is held now.
+    pub fn drop_old_records(&mut self) -> Result<(), Reason> {
+        self.reap()?;
+        self.close_all(|owner| !owner.is_alive())?;
+        if !self.open.is_empty() || self.owners.keys().any(|owner| self.has_unit(*owner)) {
+            return Err(mq::MQRC_OBJECT_IN_USE);
+        }
+        let (state, Some(log)) = &mut *self.guard else { return Ok(()) };
+        log.replace(&state.image()).map_err(|_| mq::MQRC_RESOURCE_PROBLEM)
+    }
+
     /// Backs out and cleans up after the connections of processes that have died.
     pub fn reap(&mut self) -> Result<(), Reason> {
         let dead: Vec<_> = self.owners.keys().copied().filter(|owner| !owner.is_alive()).collect();

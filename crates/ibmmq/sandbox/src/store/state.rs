@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use libmqm_sys::MQMD;
+use mqseal_mqi::Hobj;
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Message};
@@ -56,6 +57,27 @@ pub(crate) enum Change {
         key: Key,
         marked: bool,
     },
+    /// A handle on a local queue, for input or output.
+    Open {
+        queue: String,
+        owner: Owner,
+        handle: Hobj,
+        options: i32,
+    },
+    Close {
+        owner: Owner,
+        handle: Hobj,
+    },
+    /// A message's backout count, in an image.
+    Backouts {
+        queue: String,
+        key: Key,
+        count: i32,
+    },
+    /// Ends the records that stand for all earlier ones, of which there were this many.
+    Image {
+        changes: u64,
+    },
     Grant {
         grant: Grant,
     },
@@ -101,7 +123,9 @@ pub(crate) struct State {
     pub grants: Vec<Grant>,
     /// The connections that hold anything, each with its unit of work.
     pub owners: HashMap<Owner, Vec<(String, Key)>>,
-    /// Grows with every change, and so numbers messages and dynamic queues.
+    /// The queue and the options of each handle for input or output.
+    pub open: HashMap<(Owner, Hobj), (String, i32)>,
+    /// Grows with every change but an open or a close, and so numbers messages and dynamic queues.
     pub changes: u64,
 }
 
@@ -132,6 +156,13 @@ pub(crate) enum Hold {
     Locked(Owner),
 }
 
+impl Change {
+    /// Whether it is an open or a close, which need not outlast the host.
+    pub fn is_of_handle(&self) -> bool {
+        matches!(self, Self::Open { .. } | Self::Close { .. })
+    }
+}
+
 impl Owner {
     pub fn is_alive(self) -> bool {
         let process = rustix::process::Pid::from_raw(self.0 as i32);
@@ -148,6 +179,11 @@ impl Entry {
 }
 
 impl StoredQueue {
+    /// CURDEPTH, which counts uncommitted puts, and leaves out uncommitted gets.
+    pub fn depth(&self) -> usize {
+        self.entries.values().filter(|entry| entry.hold != Some(Hold::Got)).count()
+    }
+
     /// The earliest place at which a message became available since `arrived` had that value.
     pub fn earliest_since(&self, arrived: usize) -> Option<Key> {
         match self.arrived.checked_sub(arrived) {
@@ -181,9 +217,53 @@ impl State {
         self.owners.get(&owner).is_some_and(|unit| !unit.is_empty())
     }
 
+    /// How many handles of running processes have a queue open with any of these options.
+    pub fn open_count(&self, queue: &str, options: i32) -> usize {
+        let counts = |((owner, _), (name, own)): &(&(Owner, Hobj), &(String, i32))| {
+            own & options != 0 && name == queue && owner.is_alive()
+        };
+        self.open.iter().filter(counts).count()
+    }
+
+    /// The records that rebuild it, when no unit of work is under way and no queue is open.
+    pub fn image(&self) -> Vec<Change> {
+        let grants = self.grants.iter().map(|grant| Change::Grant { grant: grant.clone() });
+        let mut all: Vec<_> = grants.collect();
+        for (queue, stored) in &self.queues {
+            all.push(Change::Define { queue: stored.definition.clone(), owner: stored.owner });
+            for (&key, entry) in &stored.entries {
+                let (time, message, count) = (entry.time, entry.message.clone(), entry.backouts);
+                all.push(Change::Put { queue: queue.clone(), key, owner: None, time, message });
+                all.extend((count > 0).then(|| Change::Backouts {
+                    queue: queue.clone(),
+                    key,
+                    count,
+                }));
+            }
+        }
+        let (subscribers, retained) = (self.subscribers.clone(), self.retained.clone());
+        all.extend(
+            subscribers
+                .into_iter()
+                .map(|(name, subscriber)| Change::Subscribe { name, subscriber }),
+        );
+        all.extend(retained.into_iter().map(|(topic, message)| Change::Retain { topic, message }));
+        all.push(Change::Image { changes: self.changes });
+        all
+    }
+
     pub fn apply(&mut self, change: Change) {
-        self.changes += 1;
+        self.changes += u64::from(!change.is_of_handle());
         match change {
+            Change::Open { queue, owner, handle, options } => {
+                self.open.insert((owner, handle), (queue, options));
+            }
+            Change::Close { owner, handle } => drop(self.open.remove(&(owner, handle))),
+            Change::Backouts { queue, key, count } => {
+                let entry = self.queues.get_mut(&queue).and_then(|it| it.entries.get_mut(&key));
+                entry.into_iter().for_each(|entry| entry.backouts = count);
+            }
+            Change::Image { changes } => self.changes = changes,
             Change::Define { queue, owner } => {
                 self.note(owner);
                 let stored = self.queues.entry(queue.name.clone()).or_default();
