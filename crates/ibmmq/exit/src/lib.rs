@@ -7,6 +7,7 @@
 
 #[allow(unsafe_code, reason = "MQ calls it with raw pointers")]
 mod abi;
+pub mod as_stored;
 mod blind;
 mod connection;
 mod consumer;
@@ -25,6 +26,7 @@ mod streaming;
 mod subscribe;
 
 pub use abi::MqsealInit;
+pub use quarantine::APPLICATION;
 pub use selection::naming;
 
 use libmqm_sys as mq;

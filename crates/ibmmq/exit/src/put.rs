@@ -14,7 +14,7 @@ use mqseal_policy::{Rule, Verb};
 use crate::connection::{Object, QueueManager};
 use crate::place::Place;
 use crate::route::Hop;
-use crate::stored::{Parts, Replacement};
+use crate::stored::{Parts, Replacement, message_id};
 
 /// A put that is recorded, and may go ahead.
 pub(crate) struct Admitted {
@@ -71,6 +71,13 @@ impl Outgoing for Sending<'_> {
 
     fn body(&self) -> &[u8] {
         &self.message.data[self.offset..]
+    }
+
+    /// MQ makes an id after the exit has run, so only one that the application chose is known.
+    fn id(&self) -> String {
+        let is_replaced = self.pmo.Options & mq::MQPMO_NEW_MSG_ID != 0
+            || self.pmo.RecsPresent > 0 && self.pmo.PutMsgRecFields & mq::MQPMRF_MSG_ID != 0;
+        if is_replaced { String::new() } else { message_id(self.md) }
     }
 
     fn check(&mut self, sealer: &Sealer<'_>) -> Result<(), Failure<Reason>> {

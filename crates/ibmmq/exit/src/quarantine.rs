@@ -13,10 +13,13 @@ use mqseal_mqformat::{Shape, defaults, field, format, properties};
 use mqseal_mqi::{Mqi, Reason, Target};
 
 use crate::connection::QueueManager;
-use crate::stored::{Parts, Replacement, StoredMessage};
+use crate::stored::{Parts, Replacement, StoredMessage, message_id};
 
 /// How often a connection looks in the spool.
 const DRAIN_INTERVAL: Duration = Duration::from_secs(2);
+
+/// The PutApplName of a quarantine record.
+pub const APPLICATION: &str = "mqseal";
 
 /// A message behind an MQDLH, ready for the quarantine queue.
 ///
@@ -42,13 +45,14 @@ impl<'a> QuarantinedMessage<'a> {
         let (shape, data) = (merged.shape, merged.join(&message.data));
         let (quarantine, sealed) =
             session.quarantine(withheld, &mut Parts::new(shape, &data)).ok()?;
+        let quarantine = quarantine.with_id(&message_id(&md));
         let (shape, data) = sealed.map_or((shape, data), |it| (it.shape, it.buffer));
         let (now, queue) = (jiff::Timestamp::now(), field::text(&gmo.ResolvedQName));
         let record = DeadLetter {
             reason: mq::MQRC_SECURITY_ERROR,
             destination: Destination { queue, queue_manager: qmgr.name.clone() },
             application_type: mq::MQAT_USER_FIRST + withheld.why.code as i32,
-            application: "mqseal".into(),
+            application: APPLICATION.into(),
             date: now.strftime("%Y%m%d").to_string(),
             time: now.strftime("%H%M%S%2f").to_string(),
         };

@@ -23,10 +23,12 @@ pub struct Parts<'a> {
 
 /// What MQ is to store in place of a message's data.
 pub struct Replacement {
-    pub(crate) shape: Shape,
+    /// What the MQMD is to say of the data.
+    pub shape: Shape,
     /// The data is its first `length` bytes.
-    pub(crate) buffer: Vec<u8>,
-    pub(crate) length: usize,
+    pub buffer: Vec<u8>,
+    /// How long the data is.
+    pub length: usize,
     /// The message handles' properties are inside it.
     pub(crate) without_handles: bool,
 }
@@ -136,7 +138,7 @@ impl<'a> Parts<'a> {
 
     /// Writes the stored form to `buffer`. If the rule leaves properties readable, those beside
     /// the data are not included.
-    pub(crate) fn seal(
+    pub fn seal(
         &self,
         sealer: &mut Sealer<'_>,
         mut buffer: Vec<u8>,
@@ -171,6 +173,11 @@ impl<'a> Parts<'a> {
         buffer[..at].copy_from_slice(&front);
         Ok(Replacement { shape, buffer, length, without_handles: whole })
     }
+}
+
+/// A MsgId as the trail shows it, or nothing if MQ has yet to make one.
+pub fn message_id(md: &MQMD) -> String {
+    if md.MsgId == [0; 24] { String::new() } else { hex::encode(md.MsgId) }
 }
 
 /// The length of the headers that stay clear, and what follows them as it is declared. They are

@@ -48,6 +48,8 @@ struct Area {
 
 struct State {
     connection: Connection,
+    /// It is the command's connection, on which the exit [stands aside](crate::as_stored).
+    stands_aside: bool,
     /// The calls that are between their before and after exits, by thread.
     pending: Vec<(usize, Pending)>,
     /// Those within which MQ is calling the application, which may make calls of its own.
@@ -165,7 +167,7 @@ unsafe fn start(parameters: *mut MQAXP) -> Option<Box<Area>> {
     let mqi = unsafe { Mqi::new(table, mq::MQHC_UNUSABLE_HCONN) };
     let connection = Connection::new(lease, mqi, field::text(&manager));
     let (pending, shelved, delivered) = (Vec::new(), Vec::new(), Vec::new());
-    let state = State { connection, pending, shelved, watch: None, delivered };
+    let state = State { connection, stands_aside: false, pending, shelved, watch: None, delivered };
     Some(Box::new(Area { state: Mutex::new(state), awaited: AtomicBool::new(false) }))
 }
 
@@ -231,7 +233,9 @@ unsafe fn enter(
         return;
     }
     let state = &mut *area.state.lock().unwrap_or_else(PoisonError::into_inner);
-    if !hconn.is_null() {
+    if state.stands_aside {
+        return inside.set(false);
+    } else if !hconn.is_null() {
         // SAFETY: it is the address of the call's Hconn.
         state.connection.qmgr.mqi.hconn = unsafe { hconn.read_unaligned() };
     }

@@ -8,6 +8,7 @@ use mqseal_mqformat::field;
 use mqseal_mqi::{Hobj, Subscription, Target, raw};
 
 use super::{Common, Long, Pending, enter};
+use crate::as_stored;
 use crate::connection::Object;
 use crate::identity::Principal;
 
@@ -54,6 +55,11 @@ pub(super) unsafe extern "C" fn before_open(
             let (reported, given, options) = (entry.reported(), *od, *options);
             let connection = entry.begin();
             let (mut copy, target) = Target::read(given)?;
+            let asked = as_stored::answer(&connection.snapshot, &target, (*context).Environment);
+            if let Some((agrees, reason)) = asked {
+                entry.state.stands_aside = agrees;
+                return Err(reason);
+            }
             if let Some(name) = connection.dynamic_name(&target)? {
                 copy.DynamicQName = field::padded(&name);
             }

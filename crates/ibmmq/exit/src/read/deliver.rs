@@ -14,7 +14,7 @@ use mqseal_property::{Lookup, Value};
 use super::call::GetCall;
 use super::{Buffer, GetResult, Reading, StoredMessage};
 use crate::place::Place;
-use crate::stored::Parts;
+use crate::stored::{Parts, message_id};
 
 /// Where a message is when the exit asks about it, and who is to convert it.
 #[derive(Clone, Copy)]
@@ -177,6 +177,10 @@ impl Incoming for StoredMessage<'_> {
 
     fn body(&self) -> &[u8] {
         self.message.payload()
+    }
+
+    fn id(&self) -> String {
+        message_id(&self.md)
     }
 
     fn is_report(&self) -> bool {
