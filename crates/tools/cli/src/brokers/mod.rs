@@ -75,6 +75,11 @@ pub trait QueueAccess {
     /// stop, if that cannot be done safely now.
     fn reseal(&mut self, on: &Destination, each: Progress<'_>) -> anyhow::Result<()>;
 
+    /// Whether a reseal that was stopped must be run again, although no message may need it.
+    fn is_unfinished(&mut self, _on: &Destination) -> anyhow::Result<bool> {
+        Ok(false)
+    }
+
     /// Moves back those of a quarantine queue's messages that `Session::check_retry` allows. `ids`
     /// are their [`Quarantined::id`].
     fn retry(&mut self, queue: &str, ids: &[String], each: Progress<'_>) -> anyhow::Result<()>;

@@ -51,7 +51,7 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         let (mut status, mut any) = (Status::Fine, false);
         for backlog in Backlog::of(&mut *broker, destinations)? {
             let (clear, older) = due(&backlog, session, &keyring);
-            if clear + older == 0 {
+            if clear + older == 0 && !broker.is_unfinished(&backlog.destination)? {
                 continue;
             }
             any = true;
