@@ -17,6 +17,7 @@ mod messages;
 mod node;
 mod probe;
 mod readers;
+mod repair;
 mod segments;
 mod selectors;
 mod streaming;

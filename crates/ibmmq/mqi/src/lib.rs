@@ -4,6 +4,8 @@
 
 mod calls;
 mod handles;
+#[cfg(feature = "library")]
+pub mod library;
 pub mod raw;
 mod target;
 

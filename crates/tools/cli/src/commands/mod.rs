@@ -6,11 +6,11 @@ mod init;
 mod inspect;
 pub mod key;
 mod manual;
-mod policy;
+pub mod policy;
 mod quarantine;
 mod queue;
 mod recover;
-mod sandbox;
+pub mod sandbox;
 mod setup;
 mod status;
 
