@@ -8,11 +8,11 @@ mod inspect;
 pub mod key;
 mod manual;
 mod metrics;
-mod policy;
+pub mod policy;
 mod quarantine;
 pub mod queue;
 mod recover;
-mod sandbox;
+pub mod sandbox;
 mod setup;
 mod status;
 
