@@ -11,6 +11,7 @@ mod jmx;
 mod mqtt;
 mod network;
 mod oracle;
+mod production;
 mod resealing;
 mod retrying;
 mod sizes;

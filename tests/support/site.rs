@@ -28,12 +28,17 @@ pub struct Run {
 impl Site {
     /// A site whose policy is `rules`, which follow the `[audit]` table's `dir`.
     pub fn new(rules: &str) -> Self {
-        // A short path, since IBM MQ cuts the exit's `Data=` at 32 characters.
-        let dir = tempfile::Builder::new().prefix("mq").tempdir_in("/tmp").unwrap();
-        let site = Self { dir, environment: Vec::new() };
+        let site = Self::empty();
         site.run(&["init", site.dir().to_str().unwrap()]).ok();
         site.set_rules(rules);
         site
+    }
+
+    /// A folder in which `init` has not run.
+    pub fn empty() -> Self {
+        // A short path, since IBM MQ cuts the exit's `Data=` at 32 characters.
+        let dir = tempfile::Builder::new().prefix("mq").tempdir_in("/tmp").unwrap();
+        Self { dir, environment: Vec::new() }
     }
 
     /// The folder.

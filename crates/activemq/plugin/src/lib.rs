@@ -37,6 +37,7 @@ fn perform(
         Op::Spool => quarantine::spool(session, request)?,
         Op::NextSpooled => quarantine::next_spooled(session, request, reply),
         Op::Unspool => quarantine::unspool(session, request)?,
+        Op::NoteQuarantine => quarantine::note_depths(session, request, reply),
         Op::IsQuarantine => return Ok(quarantine::is_quarantine(session)),
         Op::JmxMayRead => jmx::may_read(session, request)?,
         Op::JmxRecord => jmx::record(session, request)?,

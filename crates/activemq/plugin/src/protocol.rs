@@ -67,6 +67,8 @@ named! {
         CheckRetry,
         /// Records that a message leaves quarantine.
         Release,
+        /// Takes the depths of quarantine queues, and gives the names of them all.
+        NoteQuarantine,
     }
 }
 

@@ -1,5 +1,7 @@
 //! The steps of `Quarantine.java` that need the session.
 
+use std::collections::BTreeSet;
+
 use mqseal_interceptor::{Quarantine, Refusal, Session};
 use mqseal_property::Value;
 
@@ -59,6 +61,15 @@ pub(crate) fn unspool(session: &Session, request: &Request<'_>) -> Result<(), Re
         .map_err(failed)?;
     snapshot.unspooled(session.call().caller, queue, envelope(request));
     Ok(())
+}
+
+pub(crate) fn note_depths(session: &Session, request: &Request<'_>, reply: &mut Reply<'_>) {
+    let (snapshot, broker) = (session.snapshot(), request.or_empty(Field::BrokerName));
+    for (queue, depth) in request.texts(Field::Queue).zip(request.texts(Field::Count)) {
+        snapshot.note_quarantine_depth(broker, queue, depth.parse().unwrap_or_default());
+    }
+    let queues: BTreeSet<_> = snapshot.policy().rules.iter().map(|rule| &rule.quarantine).collect();
+    queues.into_iter().for_each(|queue| reply.add(Field::Queue, queue));
 }
 
 pub(crate) fn is_quarantine(session: &Session) -> Status {

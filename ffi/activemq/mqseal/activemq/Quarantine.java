@@ -13,6 +13,8 @@ import mqseal.activemq.Protocol.Op;
 import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.ConnectionContext;
+import org.apache.activemq.broker.region.Destination;
+import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.Message;
@@ -101,6 +103,7 @@ final class Quarantine {
         drained = System.nanoTime();
         Session session = broker.session(Session.Verb.PUT, new ActiveMQQueue("spool"));
         String name = next.getBrokerName();
+        noteDepths(session);
         for (boolean moved = true; moved; ) {
             moved = false;
             Reply waiting = session.perform(Op.NEXT_SPOOLED, new Request().text(Field.BROKER_NAME, name)).orThrow();
@@ -119,6 +122,18 @@ final class Quarantine {
                 moved = true;
             }
         }
+    }
+
+    /** People also empty a quarantine queue with the broker's own tools. */
+    private void noteDepths(Session session) {
+        RegionBroker regions = (RegionBroker) next.getAdaptor(RegionBroker.class);
+        Request depths = new Request().text(Field.BROKER_NAME, next.getBrokerName());
+        for (ByteSequence name : session.perform(Op.NOTE_QUARANTINE).orThrow().all(Field.QUEUE)) {
+            Destination queue = Commands.find(regions, new ActiveMQQueue(Reply.text(name)));
+            long depth = queue == null ? 0 : queue.getDestinationStatistics().getMessages().getCount();
+            depths.bytes(Field.QUEUE, name).text(Field.COUNT, Long.toString(depth));
+        }
+        session.perform(Op.NOTE_QUARANTINE, depths);
     }
 
     private void send(Message copy, String queue) throws Exception {

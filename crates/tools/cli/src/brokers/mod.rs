@@ -93,6 +93,15 @@ pub trait QueueAccess {
 }
 
 impl Broker {
+    /// Its name, if it is a queue manager or stands in for one.
+    pub fn queue_manager(&self) -> Option<String> {
+        match self {
+            Self::ActiveMq(_) => None,
+            Self::IbmMq(name) => Some(name.clone()),
+            Self::Sandbox(dir) => Some(dir.canonicalize().ok()?.to_string_lossy().into()),
+        }
+    }
+
     pub fn connect(&self, session: &Session) -> anyhow::Result<Box<dyn QueueAccess>> {
         match self {
             Self::ActiveMq(name) => activemq::connect(session, name.as_deref()),

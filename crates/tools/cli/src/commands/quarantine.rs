@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::bail;
-use mqseal_interceptor::{Destination, Spool};
+use mqseal_interceptor::{Destination, Interceptor, Spool};
 use mqseal_trail::Action;
 use serde_json::json;
 
@@ -65,7 +65,7 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
     Session::run(context, Action::Inspect, name, |session| {
         let mut broker = which.broker.connect(session)?;
         let entries = read(&mut *broker, session)?;
-        match &args.command {
+        let status = match &args.command {
             Command::List(_) => list(&entries, context).map(|()| Status::Fine),
             Command::Retry { ids, .. } => {
                 release(&mut *broker, chosen(entries, ids)?, true, context)
@@ -73,16 +73,36 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
             Command::Discard { ids, .. } => {
                 release(&mut *broker, chosen(entries, ids)?, false, context)
             }
+        }?;
+        // ActiveMQ's plugin sees the depth for itself.
+        if let Some(name) = which.broker.queue_manager() {
+            note_depths(&mut *broker, &name, session)?;
         }
+        Ok(status)
     })
 }
 
+/// Corrects the count that `status --check` goes by.
+fn note_depths(broker: &mut dyn QueueAccess, name: &str, session: &Session) -> anyhow::Result<()> {
+    let snapshot = Interceptor::load(&session.policy.path, "mqseal")?.snapshot();
+    for queue in queues(session) {
+        let mut depth = 0;
+        broker.browse(&queue, &mut |_| depth += 1)?;
+        snapshot.note_quarantine_depth(name, &queue.name, depth);
+    }
+    Ok(())
+}
+
+fn queues(session: &Session) -> impl Iterator<Item = Destination> {
+    let names: BTreeSet<_> =
+        session.policy.rules.iter().map(|rule| rule.quarantine.clone()).collect();
+    names.into_iter().map(|name| Destination { name, ..Destination::default() })
+}
+
 fn read(broker: &mut dyn QueueAccess, session: &Session) -> anyhow::Result<Vec<Entry>> {
-    let queues: BTreeSet<_> = session.policy.rules.iter().map(|rule| &rule.quarantine).collect();
     let mut entries = Vec::new();
-    for queue in queues {
-        let (mut others, destination) =
-            (0, Destination { name: queue.clone(), ..Destination::default() });
+    for destination in queues(session) {
+        let (mut others, queue) = (0, &destination.name);
         broker.browse(&destination, &mut |message| match message.quarantined {
             Some(record) => {
                 entries.push(Entry { queue: queue.clone(), stored: message.stored, record })
