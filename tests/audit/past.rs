@@ -96,7 +96,7 @@ impl Drop for Host {
 
 /// A writer under the site's policy and key.
 pub fn writer(site: &Path) -> Trail {
-    let policy = Policy::load(&site.join("policy.toml")).unwrap();
+    let policy = Policy::load(site.join("policy.toml")).unwrap();
     let trail = Trail::new(mqseal_interceptor::trail_config(&policy, "test"));
     trail.set_key(Keyring::open(&policy.keys.keyring, &policy.keys.master).unwrap().audit_key());
     trail
