@@ -15,9 +15,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
 use mqseal_policy::Policy;
+use rustix::fs::Access;
 
 use self::access::Account;
-use self::report::{At, Report};
+use self::report::{At, Level, Report};
 use crate::context::{Context, Status};
 
 const MAX_CONFIG_MIB: u64 = 256;
@@ -86,12 +87,25 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
     // Read before the rights are given up, so that one closed file does not hide the rest.
     let given = std::path::absolute(&context.policy)?;
     let policy = Policy::load(&given);
+    let loaded = brokers.iter().map(|it| it.0).chain(inis.iter().copied());
+    let loaded: Vec<_> =
+        loaded.filter_map(|it| it.path.canonicalize().ok()).filter(|it| it.is_file()).collect();
     let account = Account::assume(args.user.as_deref())?;
 
     let mut report = Report::default();
     if args.user.is_none() && account.is_root() {
         let text = "root may use any file, so this says nothing of the broker's user: give --user";
         report.unchecked("no-user", At::file(&given), text);
+    }
+    for path in &loaded {
+        // Only a warning, since the file may be a copy.
+        account.may(
+            Access::READ_OK,
+            Level::Warning,
+            "the broker's configuration",
+            path,
+            &mut report,
+        );
     }
     match &policy {
         Err(error) => {

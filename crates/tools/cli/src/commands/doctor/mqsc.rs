@@ -37,6 +37,8 @@ const KEPT: [&str; 16] = [
     "STREAMQ", "TARGET", "TARGTYPE", "TOPICOBJ", "TOPICSTR", "USAGE", "WSCHEMA",
 ];
 
+const DEFINING: [&str; 4] = ["DEFINE", "DEF", "ALTER", "ALT"];
+
 /// Commands that define nothing of interest.
 const OTHER_VERBS: [&str; 20] = [
     "ARCHIVE", "BACKUP", "CLEAR", "DIS", "DISPLAY", "END", "EXIT", "MOVE", "PING", "PURGE", "QUIT",
@@ -45,9 +47,7 @@ const OTHER_VERBS: [&str; 20] = [
 
 pub fn is_script(text: &str) -> bool {
     let mut verbs = text.lines().filter_map(|line| line.split_whitespace().next());
-    verbs.any(|verb| {
-        ["DEFINE", "DEF", "ALTER", "ALT"].iter().any(|it| it.eq_ignore_ascii_case(verb))
-    })
+    verbs.any(|verb| DEFINING.iter().any(|it| it.eq_ignore_ascii_case(verb)))
 }
 
 pub fn read<'a>(configs: &[&'a Config], report: &mut Report) -> Objects<'a> {
@@ -126,12 +126,16 @@ fn words(command: &str) -> Option<Vec<(String, String)>> {
 }
 
 fn apply<'a>(words: Vec<(String, String)>, at: At<'a>, objects: &mut Objects<'a>) -> Option<()> {
+    // A stray `+` has joined two commands.
+    if words.iter().skip(1).any(|(word, _)| DEFINING.contains(&word.as_str())) {
+        return None;
+    }
     let mut words = words.into_iter();
     let Some((verb, _)) = words.next() else { return Some(()) };
     if OTHER_VERBS.contains(&verb.as_str()) {
         return Some(());
     }
-    if !matches!(&*verb, "DEFINE" | "DEF" | "ALTER" | "ALT" | "DELETE") {
+    if !DEFINING.contains(&verb.as_str()) && verb != "DELETE" {
         return None;
     }
     let (kind, name) = words.next()?;

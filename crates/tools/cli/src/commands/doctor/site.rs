@@ -18,7 +18,7 @@ use crate::commands::setup::steps::SHARED_GROUPS;
 use crate::context::shell_word;
 
 /// What the plugins make in the audit folder when they need it.
-const FOLDERS: [&str; 3] = ["brokers", "queues", "spool"];
+const FOLDERS: [&str; 4] = ["brokers", "metrics", "queues", "spool"];
 const SET_GROUP_ID: u32 = 0o2000;
 
 pub fn check(policy: &Policy, given: &Path, account: &Account, report: &mut Report) {

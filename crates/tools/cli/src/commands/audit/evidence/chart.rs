@@ -41,7 +41,7 @@ pub fn html(reads: &Reads) -> String {
         "<p class=\"note\">{start} to {last}, in UTC. Each row has its own scale.{cut}\
          <i class=\"read\"></i>reads<i class=\"refused\"></i>a day with refusals</p>\n\
          <div class=\"chart\">{}</div>",
-        html::table(headings, rows, "reads.json")
+        html::table(headings, rows, html::ROWS, "reads.json")
     )
 }
 

@@ -3,7 +3,7 @@
 use crate::context::printable;
 
 /// A longer table is cut, since its file has every row.
-const MAX_ROWS: usize = 200;
+pub const ROWS: usize = 200;
 
 pub fn text(text: &str) -> String {
     printable(text)
@@ -32,6 +32,7 @@ pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> String {
 pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
+    most: usize,
     whole: &str,
 ) -> String {
     let class =
@@ -44,12 +45,14 @@ pub fn table<const N: usize>(
         format!("<tr>{}\n", cells.collect::<String>())
     };
     let mut rows = rows.into_iter();
-    let shown = rows.by_ref().take(MAX_ROWS);
+    let shown = rows.by_ref().take(most);
     let body: String = shown.map(|cells| row("td", cells.each_ref().map(String::as_str))).collect();
     let more = match rows.count() {
         0 => String::new(),
         more => {
-            format!("<p class=\"note\">And {more} more: see <a href=\"{whole}\">{whole}</a>.</p>\n")
+            format!(
+                "<p class=\"note\">At least {more} more: see <a href=\"{whole}\">{whole}</a>.</p>\n"
+            )
         }
     };
     let head = row("th", headings.map(|heading| heading.trim_start_matches('#')));

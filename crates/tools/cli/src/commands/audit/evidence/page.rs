@@ -6,10 +6,13 @@ use mqseal_policy::{Checkpoints, OnFailure, Pattern, Rule, Who};
 use serde_json::Value;
 
 use super::check::Verdict;
-use super::html::{facts, lines, number, table, text};
+use super::html::{ROWS, facts, lines, number, table, text};
 use super::{Evidence, chart, checking};
 use crate::commands::policy::check::key_warnings;
 use crate::commands::policy::report::count;
+
+/// How many of each kind are shown, so that they do not bury the rest of the page.
+const FINDINGS: usize = 10;
 
 pub fn html(evidence: &Evidence) -> String {
     let sections = [
@@ -39,6 +42,13 @@ fn words(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
+        Value::Object(fields) => {
+            let fields = fields.iter().filter(|(_, value)| !value.is_null());
+            fields
+                .map(|(name, value)| format!("{name} {}", words(value)))
+                .collect::<Vec<_>>()
+                .join(", ")
+        }
         Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join("; "),
         other => other.as_u64().map_or_else(|| other.to_string(), number),
     }
@@ -51,15 +61,14 @@ fn verdicts(evidence: &Evidence) -> String {
         Verdict::Inconclusive => mqseal_scan::Verdict::Inconclusive,
         Verdict::Fail => mqseal_scan::Verdict::Fail,
     };
-    let [bytes, sealed, clear] =
-        [&scan["bytes"], &scan["counts"]["sealed"], &scan["counts"]["clear"]].map(words);
+    let [bytes, sealed, clear] = [&scan["bytes"], &scan["sealed"], &scan["clear"]].map(words);
     let files = count(list(&scan["files"]).len(), "file");
     let disk = format!("{bytes} bytes in {files}. Messages: {sealed} sealed, {clear} clear.");
     let whole = match evidence.trail.verdict {
         Verdict::Pass if trail["checkpoints"] == 0 => {
             "The records are whole. No checkpoint was compared, so a deleted chain or file may go unseen."
         }
-        Verdict::Pass => "The records are whole, as far as the checkpoints reach.",
+        Verdict::Pass => "Nothing that the checkpoints cover was changed.",
         Verdict::Inconclusive => "The trail could not be shown to be whole.",
         Verdict::Fail => "The trail is not whole.",
     };
@@ -67,6 +76,10 @@ fn verdicts(evidence: &Evidence) -> String {
     let since = evidence.since.as_ref().map(|day| format!(" Days before {day} were not checked."));
     let records =
         format!("Records: {records}. Checkpoints: {checkpoints}.{}", since.unwrap_or_default());
+    let records = match trail["uncovered"]["since"].as_str() {
+        Some(time) => format!("{records} Records from {time} on could be gone unseen."),
+        None => records,
+    };
     let card = |title: &str, verdict: Verdict, meaning: &str, size: &str, file: &str| {
         format!(
             "<p class=\"verdict {name}\"><strong>{title}: {name}</strong>{}<span>{} <a href=\"{file}\">{file}</a></span></p>\n",
@@ -106,18 +119,23 @@ fn findings(evidence: &Evidence) -> String {
     let found = |it: &Value| ["kind", "detail", "file"].map(|field| text(&words(&it[field])));
     let plain =
         |kind: &'static str| move |it: &Value| [kind.into(), text(&words(it)), String::new()];
-    let disk = list(&scan["doubts"]).iter().map(plain("doubt"));
+    let disk = list(&scan["findings"]).iter().map(found);
+    let disk = disk.chain(list(&scan["doubts"]).iter().map(plain("doubt")));
     let disk = disk.chain(list(&scan["notes"]).iter().map(plain("note")));
-    let disk = disk.chain(list(&scan["findings"]).iter().map(found));
     let mut warnings = evidence.policy.warnings();
     warnings.extend(key_warnings(evidence.policy, evidence.keyring.inventory(), evidence.time));
     let warnings = warnings
         .into_iter()
         .map(|it| [it.code.into(), text(&it.message), text(&it.rule.unwrap_or_default())]);
     let tables = [
-        table(["Scan", "What", "File"], disk, "scan.html"),
-        table(["Trail", "What", "File"], list(&trail["findings"]).iter().map(found), "trail.json"),
-        table(["Policy", "Warning", "Rule"], warnings, "policy.toml"),
+        table(["Scan", "What", "File"], disk, FINDINGS, "scan.html"),
+        table(
+            ["Trail", "What", "File"],
+            list(&trail["findings"]).iter().map(found),
+            FINDINGS,
+            "trail.json",
+        ),
+        table(["Policy", "Warning", "Rule"], warnings, FINDINGS, "policy.toml"),
     ];
     match tables.concat() {
         none if none.is_empty() => none,
@@ -133,7 +151,7 @@ fn rules(evidence: &Evidence) -> String {
         let name = lines([rule.name.clone()].into_iter().chain(tenant));
         [name, lines(covers(rule)), lines(readers(rule)), lines(protection(rule))]
     });
-    let rules = table(["Rule", "Covers", "Who may", "Protection"], rows, "policy.toml");
+    let rules = table(["Rule", "Covers", "Who may", "Protection"], rows, ROWS, "policy.toml");
     format!(
         "<h2>What is covered, and who may read it</h2>\n{rules}<p class=\"note\">Anything else is stored \
          in clear. Whoever can read the key files can read every covered message, with no record.</p>\n"
@@ -205,7 +223,7 @@ fn keys(evidence: &Evidence) -> String {
     let headings = ["Key", "Rule", "State", "Made", "Activated", "Destroyed", "#Age in days"];
     format!(
         "<h2>Keys</h2>\n{}<p class=\"note\">They are wrapped by {}.</p>\n",
-        table(headings, keys.into_iter().map(row), "keys.json"),
+        table(headings, keys.into_iter().map(row), ROWS, "keys.json"),
         text(&mqseal_keys::describe_master(&evidence.policy.keys.master)),
     )
 }
@@ -224,7 +242,7 @@ fn reads(evidence: &Evidence) -> String {
         doubts => format!("<p class=\"verdict inconclusive\">{doubts}</p>\n"),
     };
     format!(
-        "<h2>Reads by user and day</h2>\n{doubts}{}<p class=\"note\">A read is a get, a browse or a \
+        "<h2>Reads by user and day</h2>\n{doubts}{}<p class=\"note\">A read is a get, a browse, a purge or a \
          recovery that the audit folder records. A redelivery counts again, and archived days are not \
          counted.</p>\n",
         chart::html(&evidence.reads)
@@ -249,7 +267,7 @@ fn trail(evidence: &Evidence) -> String {
     ];
     let fields = evidence.trail.json.as_object().into_iter().flatten();
     let fields = fields.filter(|(name, value)| {
-        *name != "findings" && *name != "verdict" && !words(value).is_empty()
+        !["findings", "unlisted", "verdict"].contains(&name.as_str()) && !words(value).is_empty()
     });
     let fields = fields.map(|(name, value)| (name.replace('_', " "), words(value)));
     let all: Vec<(String, String)> = settings.into_iter().chain(fields).collect();
