@@ -17,6 +17,9 @@ fn the_commands_on_each_page_work() {
         if page.ends_with("c-abi.md") && mqseal_tests::tool("valgrind").is_none() {
             continue;
         }
+        if page.ends_with("evidence.md") && mqseal_tests::tool("openssh").is_none() {
+            continue;
+        }
         let dir = tempfile::tempdir().unwrap();
         let path = format!("{}:{}", installed("bin").display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("bash");
