@@ -82,7 +82,8 @@ fn prepared(session: &Session, request: &Request<'_>) -> Result<Quarantine, Refu
     let withheld = withheld(session, request);
     let rule = withheld.rule.ok_or_else(|| failed("its rule has left the policy"))?;
     Ok(Quarantine::of(rule, withheld.why, envelope(request))
-        .with_id(request.or_empty(Field::MessageId)))
+        .with_id(request.or_empty(Field::MessageId))
+        .with_broker(request.or_empty(Field::BrokerName)))
 }
 
 fn envelope<'a>(request: &Request<'a>) -> &'a [u8] {

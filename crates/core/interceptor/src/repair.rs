@@ -83,6 +83,9 @@ impl Session {
                     sealing.name
                 ))
             }
+            (_, None) => {
+                barred(format!("no rule covers {name}, so its readers would get it still sealed"))
+            }
             _ => Ok(()),
         }
     }

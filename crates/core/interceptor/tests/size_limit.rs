@@ -28,7 +28,9 @@ fn a_low_file_size_limit_begins_new_files_or_refuses_and_never_kills() {
         let spooled = snapshot.spool().keep("QM", "Q", &[0; LIMIT]);
         assert_says(spooled.unwrap_err(), &["ulimit -f"]);
     });
-    let files = || fs::read_dir(&dir).unwrap().count();
+    let files = || {
+        fs::read_dir(&dir).unwrap().flatten().filter(|it| it.path().extension().is_some()).count()
+    };
     let before = files();
     for bytes in [1024, 0] {
         assert_says(with_limit(bytes, || site.put("PAY.IN")).unwrap_err(), &["ulimit -f"]);

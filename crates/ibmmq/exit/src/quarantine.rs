@@ -45,7 +45,7 @@ impl<'a> QuarantinedMessage<'a> {
         let (shape, data) = (merged.shape, merged.join(&message.data));
         let (quarantine, sealed) =
             session.quarantine(withheld, &mut Parts::new(shape, &data)).ok()?;
-        let quarantine = quarantine.with_id(&message_id(&md));
+        let quarantine = quarantine.with_id(&message_id(&md)).with_broker(&qmgr.name);
         let (shape, data) = sealed.map_or((shape, data), |it| (it.shape, it.buffer));
         let (now, queue) = (jiff::Timestamp::now(), field::text(&gmo.ResolvedQName));
         let record = DeadLetter {

@@ -87,8 +87,8 @@ final class Commands {
         while (!stopped) {
             try {
                 Request request = new Request().text(Field.BROKER_NAME, regions.getBrokerName());
-                Reply asked = regions.getBrokerService().isStarted() ? perform(Op.NEXT_COMMAND, request).orThrow() : null;
-                if (asked != null && asked.status == Status.DONE) {
+                Reply asked = perform(Op.NEXT_COMMAND, request).orThrow();
+                if (asked.status == Status.DONE) {
                     run(asked);
                     continue;
                 }

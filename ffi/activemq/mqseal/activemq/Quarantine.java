@@ -81,14 +81,14 @@ final class Quarantine {
         copy.setExpiration(0);
         copy.setPersistent(true);
         Request report = new Request().withheld(withheld).bytes(Field.ENVELOPE, copy.getContent())
-                .text(Field.MESSAGE_ID, message.getMessageId().toString());
+                .text(Field.MESSAGE_ID, message.getMessageId().toString()).text(Field.BROKER_NAME, next.getBrokerName());
         try {
             send(copy, queue);
             session.perform(Op.QUARANTINED, report);
         } catch (Exception failure) {
             session.perform(Op.QUARANTINED, report.text(Field.FAILURE, "threw " + failure));
             report.content(new OpenWireFormat(SPOOL_WIRE_VERSION).marshal(copy));
-            session.perform(Op.SPOOL, report.text(Field.BROKER_NAME, next.getBrokerName())).orThrow();
+            session.perform(Op.SPOOL, report).orThrow();
         }
         if (from.isTopic()) {
             copied.add(message.getMessageId());

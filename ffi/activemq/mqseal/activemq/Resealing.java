@@ -109,13 +109,13 @@ final class Resealing {
     private Reply ask(ActiveMQDestination name, Message message) throws IOException {
         long time = message.getBrokerInTime() > 0 ? message.getBrokerInTime() : message.getTimestamp();
         Request request = Request.whole(message).text(Field.USER, message.getUserID()).text(Field.TIME, Long.toString(time));
-        ActiveMQDestination source = message.getOriginalDestination();
-        Session session = who.session(Session.Verb.PUT, name);
-        // A dead letter, or a forwarded message, is under the rule of where it was sent.
-        if (session.rule == null && source != null && !source.isComposite()) {
-            session = who.session(Session.Verb.PUT, source);
-        }
-        return session.perform(Op.RESEAL, request);
+        return covering(who, name, message.getOriginalDestination()).perform(Op.RESEAL, request);
+    }
+
+    /** A dead letter, or a forwarded message, is under the rule of where it was first sent, if its own place has none. */
+    static Session covering(Identity who, ActiveMQDestination name, ActiveMQDestination source) {
+        Session own = who.session(Session.Verb.PUT, name);
+        return own.rule != null || source == null || source.isComposite() ? own : who.session(Session.Verb.PUT, source);
     }
 
     private Message resealed(ActiveMQDestination name, Message message, Reply reply) throws IOException {

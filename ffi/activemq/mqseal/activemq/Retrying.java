@@ -86,15 +86,14 @@ final class Retrying {
     /** Null once it is on its own queue, or else why not. */
     private String putBack(Message quarantined) throws Exception {
         ActiveMQDestination from = quarantined.getOriginalDestination();
-        Object source = quarantined.getProperty(Quarantine.SOURCE);
-        Session session = who.session(Session.Verb.PUT, from);
+        Object first = quarantined.getProperty(Quarantine.SOURCE);
+        ActiveMQDestination source = first == null ? null : ActiveMQDestination.createDestination(first.toString(), ActiveMQDestination.QUEUE_TYPE);
+        Session session = Resealing.covering(who, from, source);
         Reply checked = session.perform(Op.CHECK_RETRY, Request.stored(quarantined));
         if (checked.status != Status.DONE) {
             return checked.text(Field.CAUSE);
         } else if (from.isTopic() || from.isTemporary()) {
             return "it came from a topic or a temporary queue, and cannot be given to just the reader who missed it";
-        } else if (session.rule == null && source == null) {
-            return "no rule covers " + from.getPhysicalName() + ", so its readers would get it still sealed";
         }
         ConnectionContext context = BrokerSupport.getConnectionContext(regions.getBrokerService().getBroker()).copy();
         context.setProducerFlowControl(false);
@@ -114,7 +113,7 @@ final class Retrying {
             message.removeProperty(property);
         }
         message.setDestination(from);
-        message.setOriginalDestination(source == null ? null : ActiveMQDestination.createDestination(source.toString(), ActiveMQDestination.QUEUE_TYPE));
+        message.setOriginalDestination(source);
         message.setMemoryUsage(null);
         message.setResponseRequired(true);
         String unrecorded = record(quarantined);

@@ -181,5 +181,5 @@ fn waiting(line: &Value) -> Waiting {
         code: record["mqsealCode"].as_str().unwrap_or("other").into(),
         cause: text(&record["mqsealCause"]).into(),
     });
-    Waiting { id: id.into(), stored, quarantined }
+    Waiting { stored, quarantined }
 }

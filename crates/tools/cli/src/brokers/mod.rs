@@ -23,8 +23,6 @@ pub enum Broker {
 
 /// A message as it is stored.
 pub struct Waiting {
-    /// The broker's id for it, as the trail shows it.
-    pub id: String,
     pub stored: Stored,
     /// What its quarantine record says, if it has one.
     pub quarantined: Option<Quarantined>,
@@ -65,6 +63,11 @@ pub type Progress<'a> = &'a mut dyn FnMut(&str, Done);
 
 /// An error leaves every message whole, in one place.
 pub trait QueueAccess {
+    /// Its name, unless its plugin keeps the count of quarantined messages right by itself.
+    fn name_for_quarantine_count(&self) -> Option<String> {
+        None
+    }
+
     /// Every queue and topic that may hold messages, covered or not.
     fn destinations(&mut self) -> anyhow::Result<Vec<Destination>>;
 
@@ -93,15 +96,6 @@ pub trait QueueAccess {
 }
 
 impl Broker {
-    /// Its name, if it is a queue manager or stands in for one.
-    pub fn queue_manager(&self) -> Option<String> {
-        match self {
-            Self::ActiveMq(_) => None,
-            Self::IbmMq(name) => Some(name.clone()),
-            Self::Sandbox(dir) => Some(dir.canonicalize().ok()?.to_string_lossy().into()),
-        }
-    }
-
     pub fn connect(&self, session: &Session) -> anyhow::Result<Box<dyn QueueAccess>> {
         match self {
             Self::ActiveMq(name) => activemq::connect(session, name.as_deref()),

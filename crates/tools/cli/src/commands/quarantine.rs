@@ -74,8 +74,7 @@ pub fn run(args: Args, context: &Context) -> anyhow::Result<Status> {
                 release(&mut *broker, chosen(entries, ids)?, false, context)
             }
         }?;
-        // ActiveMQ's plugin sees the depth for itself.
-        if let Some(name) = which.broker.queue_manager() {
+        if let Some(name) = broker.name_for_quarantine_count() {
             note_depths(&mut *broker, &name, session)?;
         }
         Ok(status)

@@ -45,7 +45,9 @@ fn archive(input: &mut Input<'_>) -> io::Result<()> {
     (0..7).try_for_each(|_| int(input).map(drop))?; // when it was made
     texts(input, 3)?;
     for _ in 0..int(input)? {
-        (int(input)?, int(input)?, texts(input, 4)?, int(input)?);
+        (0..2).try_for_each(|_| int(input).map(drop))?;
+        texts(input, 4)?;
+        int(input)?;
         texts(input, if version < 14 { 5 } else { 6 })?;
         if version >= 16 {
             int(input)?;

@@ -60,6 +60,10 @@ impl Access {
 }
 
 impl QueueAccess for Access {
+    fn name_for_quarantine_count(&self) -> Option<String> {
+        Some(self.manager.name.clone())
+    }
+
     fn destinations(&mut self) -> anyhow::Result<Vec<Destination>> {
         let queues = names::queues(&self.manager)?;
         self.publications = names::clear_publications(&self.manager, &queues)?;
@@ -72,8 +76,8 @@ impl QueueAccess for Access {
 
     fn browse(&mut self, on: &Destination, each: &mut dyn FnMut(Waiting)) -> anyhow::Result<()> {
         if on.is_topic {
-            for id in self.published(&on.name) {
-                each(Waiting { id: id.clone(), stored: Stored::Clear, quarantined: None });
+            for _ in self.published(&on.name) {
+                each(Waiting { stored: Stored::Clear, quarantined: None });
             }
             return Ok(());
         }

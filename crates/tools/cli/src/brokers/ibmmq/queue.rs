@@ -205,7 +205,7 @@ impl Message {
 
     pub fn waiting(&self) -> Waiting {
         let quarantined = super::quarantine::record(self);
-        Waiting { id: self.id(), stored: self.stored(), quarantined }
+        Waiting { stored: self.stored(), quarantined }
     }
 
     pub fn put_time(&self) -> Option<Timestamp> {

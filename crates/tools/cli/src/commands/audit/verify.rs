@@ -65,7 +65,9 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         Verdict::Fail => Status::Finding,
     };
     if context.json {
-        say(serde_json::to_string(&result)?)?;
+        let mut facts = serde_json::to_value(&result)?;
+        facts["summary"] = result.summary().to_string().into();
+        say(facts)?;
         return Ok(status);
     }
     let (records, chains, files, checkpoints) =

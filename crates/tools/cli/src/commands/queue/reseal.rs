@@ -12,7 +12,7 @@ use super::backlog::{Backlog, progress};
 use crate::brokers::{Done, QueueAccess};
 use crate::commands::key::session::Session;
 use crate::commands::policy::report::count;
-use crate::context::{Context, Status, printable, say};
+use crate::context::{Context, Refused, Status, printable, say};
 
 /// How many different reasons are shown for one destination.
 const MAX_REASONS: usize = 10;
@@ -118,6 +118,11 @@ fn reseal(
         }
     });
     bar.finish_and_clear();
+    // Other destinations can still be done.
+    if let Some(Refused(why)) = result.as_ref().err().and_then(|error| error.downcast_ref()) {
+        outcome.left.insert(why.clone(), due.saturating_sub(outcome.resealed));
+        return Ok(outcome);
+    }
     let stopped = || {
         format!(
             "{} stopped after {}, and can be run again",

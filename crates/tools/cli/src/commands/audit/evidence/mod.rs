@@ -124,7 +124,10 @@ fn gather(args: &Args, out: &Path, session: &Session) -> anyhow::Result<([Verdic
     let trail = args.verify.run("verify", &policy.path, None)?;
     let since =
         args.verify.values(Some("since")).next().map(|day| day.to_string_lossy().into_owned());
-    let reads = Reads::count(&policy.audit.dir, since.as_deref().map(parse_time).transpose()?);
+    let archives: Vec<_> = args.verify.values(Some("archive")).map(PathBuf::from).collect();
+    let archives = super::archive_folders(&archives, &policy.audit.dir)?;
+    let reads =
+        Reads::count(&policy.audit.dir, &archives, since.as_deref().map(parse_time).transpose()?);
     let scan = args.scan.run("scan", &policy.path, Some(&dir.join("scan.html")))?;
     ensure!(
         Policy::load(&policy.path)?.digest == policy.digest,

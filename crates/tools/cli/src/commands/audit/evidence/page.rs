@@ -68,7 +68,7 @@ fn verdicts(evidence: &Evidence) -> String {
         Verdict::Pass if trail["checkpoints"] == 0 => {
             "The records are whole. No checkpoint was compared, so a deleted chain or file may go unseen."
         }
-        Verdict::Pass => "Nothing that the checkpoints cover was changed.",
+        Verdict::Pass => trail["summary"].as_str().unwrap_or_default(),
         Verdict::Inconclusive => "The trail could not be shown to be whole.",
         Verdict::Fail => "The trail is not whole.",
     };
@@ -243,8 +243,8 @@ fn reads(evidence: &Evidence) -> String {
     };
     format!(
         "<h2>Reads by user and day</h2>\n{doubts}{}<p class=\"note\">A read is a get, a browse, a purge or a \
-         recovery that the audit folder records. A redelivery counts again, and archived days are not \
-         counted.</p>\n",
+         recovery that the audit folder records. A redelivery counts again, and archived days count \
+         only if --archive was given.</p>\n",
         chart::html(&evidence.reads)
     )
 }

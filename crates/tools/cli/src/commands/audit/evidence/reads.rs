@@ -1,7 +1,7 @@
 //! The trail's reads, counted by user and day.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
@@ -27,10 +27,11 @@ pub struct Reads {
 }
 
 impl Reads {
-    pub fn count(dir: &Path, since: Option<Timestamp>) -> Self {
+    pub fn count(dir: &Path, archives: &[PathBuf], since: Option<Timestamp>) -> Self {
         let reading = [Action::Get, Action::Browse, Action::Recover].map(Action::name);
         let asking = [Action::Open, Action::Subscribe].map(Action::name);
-        let (mut reads, mut records) = (Self::default(), Records::open(dir, since));
+        let (mut reads, mut records) =
+            (Self::default(), Records::with_archives(dir, archives, since));
         let style = ProgressStyle::with_template("{spinner} counting reads in {human_pos} records");
         let bar = ProgressBar::new_spinner();
         bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
