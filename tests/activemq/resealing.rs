@@ -43,6 +43,9 @@ fn a_backlog_is_sealed_and_moved_to_a_new_key(
     // The queue now has clear copies in memory too.
     assert_eq!(clients.run(&["Backlogs.describe", &who, "SEALED.Q", "0"]), before);
     clients.run(&["Backlogs.sendTransient", &who, "SEALED.N", "BODY-", "2"]);
+    // So has the subscription, of what it was given and did not take.
+    clients.run(&["open", "durable", &who, "topic://SEALED.T", "", "durable"]);
+    clients.run(&["close", "durable"]);
     let dry = site.run(&[&RESEAL[..], &["--dry-run"]].concat()).ok();
     assert!(dry.contains("SEALED.Q: would reseal 300 clear"), "{dry}");
     assert!(site.run(&["queue", "list", "--broker", "activemq"]).ok().contains("is not safe"));
@@ -64,12 +67,12 @@ fn a_backlog_is_sealed_and_moved_to_a_new_key(
 
     assert_eq!(clients.receive(&who, "SEALED.N", "", 2).len(), 2);
     assert_eq!(clients.run(&["Backlogs.describe", &who, "SEALED.Q", "0"]), before);
-    broker.kill();
-    broker.start();
-    assert_eq!(clients.run(&["Backlogs.describe", &who, "SEALED.Q", "300"]), before);
     clients.run(&["open", "durable", &who, "topic://SEALED.T", "", "durable"]);
     assert_eq!(clients.next("durable", 3), ["BODY-0", "BODY-1", "BODY-2"]);
     clients.run(&["close", "durable"]);
+    broker.kill();
+    broker.start();
+    assert_eq!(clients.run(&["Backlogs.describe", &who, "SEALED.Q", "300"]), before);
     let id = before[7][1..].split(", ").next().unwrap();
     let causes = site.records(&["--action", "put"]).into_iter().filter(|it| it["message_id"] == id);
     assert_eq!(

@@ -1,6 +1,7 @@
 //! `quarantine list`, `retry` and `discard`.
 
 use mqseal_tests::Site;
+use mqseal_tests::postgres::Postgres;
 use serde_json::json;
 
 use crate::resealing::waiting;
@@ -66,4 +67,26 @@ fn a_clear_message_goes_back_sealed_with_its_own_id_and_a_damaged_one_stays_unti
     let moved = "\"quarantine\" moved to MQSEAL.QUARANTINE";
     assert_eq!(story(0), [moved, "\"quarantine\" retried", "\"get\" "]);
     assert_eq!(story(500), [moved, "\"quarantine\" discarded"]);
+}
+
+#[test]
+fn on_jdbc_the_copies_of_one_publication_are_each_resealed_and_retried() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("")));
+    let Some(postgres) = Postgres::start() else { return };
+    let mut broker = postgres.broker(&site);
+    let (who, plugin) = (broker.as_user("app"), std::mem::take(&mut broker.settings.first_plugins));
+    let queues = ["A", "B", "C"].map(|name| format!("Consumer.{name}.VirtualTopic.SEALED"));
+    broker.start();
+    queues.iter().for_each(|queue| drop(clients.receive(&who, queue, "", 0)));
+    clients.send(&who, "topic://VirtualTopic.SEALED", "BODY-", "");
+    broker.settings.first_plugins = plugin;
+    broker.start();
+    clients.send(&who, &queues[0], "last", "");
+    assert_eq!(clients.receive(&who, &queues[0], "", 1), ["last"]);
+    site.run(&["queue", "reseal", "--broker", "activemq"]).ok();
+    site.run(&["quarantine", "retry", "--all", "--broker", "activemq"]).ok();
+    broker.start();
+    queues
+        .iter()
+        .for_each(|queue| assert_eq!(clients.receive(&who, queue, "", 1), ["BODY-"], "{queue}"));
 }

@@ -102,7 +102,7 @@ fn clients_see_no_difference_and_no_store_holds_a_secret() {
     };
     let report = found("SECRET-SEALED");
     assert_eq!(report["verdict"], "pass", "{:#}{:#}", report["findings"], report["doubts"]);
-    assert!(found("SECRET-PLAIN")["findings"].to_string().contains("inflated"));
+    assert!(found("SECRET-PLAIN")["findings"].to_string().contains("zlib"));
     assert!(
         broker.holding("SECRET_SEALED").is_empty() && !broker.holding("SECRET_PLAIN").is_empty()
     );

@@ -52,14 +52,17 @@ const PACKED: [&str; 31] = [
 
 /// Ways to hide it, and how the report names each.
 const HIDDEN: [(&str, &str); 14] = [
-    ("tar -cf - kahadb/db.data | head -c $((512 + $(stat -c %s kahadb/db.data)))", "cut short"),
+    (
+        "tar -cf - kahadb/db.data | { head -c $((512 + $(stat -c %s kahadb/db.data))); cat >/dev/null; }",
+        "cut short",
+    ),
     ("echo a | gzip; gzip <kahadb/db-1.log | tail -c +2", "damaged part"),
     (
         "zip -q ../$$.zip kahadb/db.data kahadb/db-1.log; sed -z 's/PK\\x03\\x04/PJ\\x03\\x04/' <(tail -c +2 ../$$.zip) | cat <(printf P) -",
         "zip archive is damaged",
     ),
     ("echo rows | gzip >../t.ibd.gz; tar -C .. -cf - t.ibd.gz", "MySQL"),
-    ("tar -czf - kahadb | head -c 3000", "join its parts"),
+    ("tar -czf - kahadb | head -c -100", "join its parts"),
     ("tar -cf - kahadb | lz4", "lz4"),
     ("bsdtar --format 7zip -cf - kahadb", "7z"),
     ("bsdtar -cZf - kahadb", "compress"),

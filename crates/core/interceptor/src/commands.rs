@@ -2,17 +2,20 @@
 //!
 //! It lies in `brokers/` under the audit folder, and carries lines of JSON. Each side first shows
 //! that it holds the keyring, by a value that is derived from the audit key and both sides' nonces.
+//! Every later line has an HMAC under another such value, so that nobody can relay that and take over.
 
-use std::fs::{self, File};
+use std::fs::{self, File, FileType};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hkdf::Hkdf;
+use hmac::{Hmac, KeyInit, Mac};
 use mqseal_keys::Keyring;
+use rustix::fs::{Mode, OFlags};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -34,16 +37,21 @@ pub struct CommandSocket {
 /// A connection whose other end holds the keys.
 pub struct Channel {
     stream: BufReader<UnixStream>,
+    /// For the lines that are sent, and for those that are received.
+    tags: Option<[Tags; 2]>,
     /// Who runs the command.
     pub user: String,
 }
+
+/// One direction's key, and how many lines it has had.
+struct Tags(Hmac<Sha256>, u64);
 
 impl CommandSocket {
     /// For the broker of this `kind` and `name`, on this host.
     pub fn bind(audit_dir: &Path, kind: &str, name: &str) -> io::Result<Self> {
         let folder = audit_dir.join(FOLDER);
         if fs::create_dir(&folder).is_ok() {
-            fs::set_permissions(&folder, fs::metadata(audit_dir)?.permissions())?;
+            set_mode(&folder, FileType::is_dir, fs::metadata(audit_dir)?.permissions().mode())?;
         }
         let path = folder.join(prefix(kind) + &file_name(name));
         if by_short_path(&path, |path| UnixStream::connect(path)).is_ok() {
@@ -53,7 +61,7 @@ impl CommandSocket {
         let listener = by_short_path(&path, |path| UnixListener::bind(path))?;
         listener.set_nonblocking(true)?;
         // The folder's mode and the keys decide who gets in.
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o666))?;
+        set_mode(&path, FileType::is_socket, 0o666)?;
         Ok(Self { listener, path })
     }
 
@@ -81,8 +89,9 @@ impl CommandSocket {
         channel
             .send(&json!({"nonce": nonces[1], "proof": proof(keyring, "broker", nonces)}))
             .ok()?;
+        channel.tags =
+            Some(["to the command", "to the broker"].map(|way| Tags::new(keyring, way, nonces)));
         let answer = channel.read(MAX_GREETING).ok()??;
-        (answer["proof"] == proof(keyring, "command", nonces)).then_some(())?;
         channel.set_timeout(Some(PATIENCE)).ok()?;
         Some(Channel { user: answer["user"].as_str()?.into(), ..channel })
     }
@@ -131,13 +140,20 @@ impl Channel {
             let other = "it does not hold this policy's keyring";
             return Err(io::Error::other(greeting["error"].as_str().unwrap_or(other)));
         }
-        channel.send(&json!({"proof": proof(keyring, "command", nonces), "user": user}))?;
+        channel.tags =
+            Some(["to the broker", "to the command"].map(|way| Tags::new(keyring, way, nonces)));
+        channel.send(&json!({"user": user}))?;
         Ok(channel)
     }
 
     /// Sends a line.
     pub fn send(&mut self, line: &Value) -> io::Result<()> {
-        self.stream.get_mut().write_all(format!("{line}\n").as_bytes())
+        let line = format!("{line}\n");
+        let tag = self
+            .tags
+            .as_mut()
+            .map(|[sent, _]| hex::encode(sent.next(line.as_bytes()).finalize().into_bytes()));
+        self.stream.get_mut().write_all((tag.unwrap_or_default() + &line).as_bytes())
     }
 
     /// The next line, or `None` once the other end has gone.
@@ -146,7 +162,7 @@ impl Channel {
     }
 
     fn new(stream: UnixStream, timeout: Option<Duration>) -> io::Result<Self> {
-        let channel = Self { stream: BufReader::new(stream), user: String::new() };
+        let channel = Self { stream: BufReader::new(stream), tags: None, user: String::new() };
         channel.set_timeout(timeout).map(|()| channel)
     }
 
@@ -158,8 +174,41 @@ impl Channel {
     fn read(&mut self, limit: u64) -> io::Result<Option<Value>> {
         let mut line = Vec::new();
         self.stream.by_ref().take(limit).read_until(b'\n', &mut line)?;
-        Ok(line.ends_with(b"\n").then(|| serde_json::from_slice(&line)).transpose()?)
+        if !line.ends_with(b"\n") {
+            return Ok(None);
+        }
+        let Some([_, received]) = &mut self.tags else { return Ok(serde_json::from_slice(&line)?) };
+        let (tag, line) = line.split_at_checked(64).ok_or(ErrorKind::InvalidData)?;
+        let tag = hex::decode(tag).map_err(|_| ErrorKind::InvalidData)?;
+        received.next(line).verify_slice(&tag).map_err(|_| ErrorKind::InvalidData)?;
+        Ok(serde_json::from_slice(line)?)
     }
+}
+
+impl Tags {
+    fn new(keyring: &Keyring, way: &str, nonces: [&str; 2]) -> Self {
+        Self(
+            Hmac::new_from_slice(proof(keyring, way, nonces).as_bytes())
+                .expect("any length will do"),
+            0,
+        )
+    }
+
+    fn next(&mut self, line: &[u8]) -> Hmac<Sha256> {
+        self.1 += 1;
+        self.0.clone().chain_update(self.1.to_be_bytes()).chain_update(line)
+    }
+}
+
+/// Others write in the folder, and could put a link in the file's place.
+fn set_mode(path: &Path, is_right: fn(&FileType) -> bool, mode: u32) -> io::Result<()> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    is_right(&file.metadata()?.file_type()).then_some(()).ok_or(ErrorKind::InvalidInput)?;
+    fs::set_permissions(
+        format!("/proc/self/fd/{}", file.as_raw_fd()),
+        fs::Permissions::from_mode(mode),
+    )
 }
 
 fn proof(keyring: &Keyring, side: &str, [first, second]: [&str; 2]) -> String {

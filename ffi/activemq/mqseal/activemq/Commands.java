@@ -6,6 +6,7 @@ import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
@@ -14,6 +15,7 @@ import mqseal.activemq.Protocol.Field;
 import mqseal.activemq.Protocol.Op;
 import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.advisory.AdvisorySupport;
+import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.BrokerService;
 import org.apache.activemq.broker.region.Destination;
 import org.apache.activemq.broker.region.DestinationFilter;
@@ -24,7 +26,9 @@ import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.Message;
 import org.apache.activemq.command.MessageId;
+import org.apache.activemq.command.TransactionId;
 import org.apache.activemq.openwire.OpenWireFormat;
+import org.apache.activemq.util.BrokerSupport;
 import org.apache.activemq.util.ByteSequence;
 
 /** Serves the {@code mqseal} command's requests, one at a time, on a thread of its own. */
@@ -121,7 +125,13 @@ final class Commands {
             listDestinations();
             return;
         } else if (command.equals("free")) {
-            new Resealing(this, who).freeJournals(regions, destinations());
+            new Resealing(this, regions.getBrokerService(), who).freeJournals(destinations());
+            return;
+        } else if (command.equals("in doubt")) {
+            Broker outermost = regions.getBrokerService().getBroker();
+            for (TransactionId id : outermost.getPreparedTransactions(BrokerSupport.getConnectionContext(outermost))) {
+                tell(id.toString(), "prepared", null);
+            }
             return;
         } else if (command.equals("hello")) {
             return;
@@ -131,7 +141,7 @@ final class Commands {
         if (command.equals("browse")) {
             browse(name, destination);
         } else if (destination != null && command.equals("reseal")) {
-            new Resealing(this, who).reseal(destination);
+            new Resealing(this, regions.getBrokerService(), who).reseal(destination);
         } else if (destination instanceof Queue) {
             Set<String> ids = asked.all(Field.MESSAGE_ID).stream().map(Reply::text).collect(Collectors.toSet());
             new Retrying(this, regions, who, command).release((Queue) destination, ids);
@@ -142,7 +152,7 @@ final class Commands {
         List<Destination> all = new ArrayList<>();
         for (ActiveMQDestination name : regions.getDestinations()) {
             Destination destination = find(regions, name);
-            if (destination != null && !name.isTemporary() && !AdvisorySupport.isAdvisoryTopic(name)) {
+            if (destination != null && !AdvisorySupport.isAdvisoryTopic(name)) {
                 all.add(destination);
             }
         }
@@ -164,18 +174,19 @@ final class Commands {
         names.forEach(name -> answer(new Request().destination(Field.DESTINATION, name)));
     }
 
-    /** A copy in memory is what a consumer would get, so it stands in for the store's. */
+    /** A copy in memory is what a consumer would get, so one that is not as the store's stands in for that. */
     private void browse(ActiveMQDestination name, Destination destination) throws Exception {
-        QueueMemory memory = destination instanceof Queue ? new QueueMemory((Queue) destination) : null;
-        Map<MessageId, Message> held = memory == null ? new HashMap<>() : memory.messages();
+        Memory memory = destination == null ? null : Memory.of(destination);
+        Map<MessageId, List<Message>> held = new HashMap<>();
         if (destination != null) {
+            memory.messages().forEach(copy -> held.computeIfAbsent(copy.getMessageId(), id -> new ArrayList<>()).add(copy));
             Store.of(destination).forEach(stored -> {
-                Message copy = held.remove(stored.getMessageId());
-                show(copy == null ? stored : copy);
+                List<Message> copies = Objects.requireNonNullElse(held.remove(stored.getMessageId()), List.of());
+                show(copies.stream().filter(copy -> !Tally.key(copy).equals(Tally.key(stored))).findAny().orElse(stored));
             });
         }
-        for (Message message : held.values()) {
-            show(message);
+        for (List<Message> copies : held.values()) {
+            show(copies.get(0));
         }
         for (Tally tally : new Tally[] {scheduled.get(name), memory == null ? null : memory.inTempStore()}) {
             if (tally != null) {

@@ -1,6 +1,5 @@
 package mqseal.activemq;
 
-import java.io.IOException;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.locks.Lock;
@@ -18,7 +17,7 @@ import org.apache.activemq.command.MessageId;
 /** Gives a quarantined message its own id back. */
 final class OwnIds {
     /** A connection, a session, a producer and a sequence number. Any other id is a text of the sender's. */
-    private static final Pattern OWN_FORM = Pattern.compile(".+(:-?\\d{1,18}){3}");
+    private static final Pattern OWN_FORM = Pattern.compile(".+(:(0|-?[1-9]\\d{0,17})){3}");
 
     private OwnIds() {}
 
@@ -26,7 +25,7 @@ final class OwnIds {
      * The id stays as it is wherever the old one could have the message dropped as a duplicate: on a
      * topic, whose other subscribers may still hold it, and on a queue that holds it.
      */
-    static boolean restore(RegionBroker regions, Message message, ActiveMQDestination to) throws IOException {
+    static boolean restore(RegionBroker regions, Message message, ActiveMQDestination to) throws Exception {
         Object text = message.getProperty("mqsealId");
         Object origin = message.getProperty("mqsealFrom");
         if (text == null || origin == null || !message.getMessageId().toString().startsWith(Quarantine.ID_PREFIX)
@@ -65,7 +64,7 @@ final class OwnIds {
         return queues;
     }
 
-    private static boolean holds(Queue queue, MessageId id) throws IOException {
+    private static boolean holds(Queue queue, MessageId id) throws Exception {
         Lock lock = ((ReadWriteLock) QueueMemory.PAGED_IN_LOCK.get(queue)).readLock();
         lock.lock();
         try {
@@ -75,7 +74,7 @@ final class OwnIds {
         } finally {
             lock.unlock();
         }
-        return queue.getMessageStore() != null && queue.getMessageStore().getMessage(id) != null;
+        return Store.of(queue).get(id) != null;
     }
 
     /** A queue remembers the ids that it has seen. */

@@ -1,5 +1,6 @@
 package mqseal.activemq;
 
+import java.io.File;
 import java.io.IOException;
 import java.util.Collections;
 import java.util.IdentityHashMap;
@@ -9,18 +10,23 @@ import java.util.concurrent.locks.Lock;
 import mqseal.activemq.Protocol.Field;
 import mqseal.activemq.Protocol.Op;
 import mqseal.activemq.Protocol.Status;
+import org.apache.activemq.broker.BrokerService;
 import org.apache.activemq.broker.region.Destination;
-import org.apache.activemq.broker.region.Queue;
-import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.Message;
 
 /** {@code mqseal queue reseal}. Each message is replaced in its store by one write, so a kill loses and doubles nothing. */
 final class Resealing {
+    /** An update heeds no limit, so it stops this far short of the store's, and of a full disk. */
+    private static final int FULL_PERCENT = 90;
+    private static final long SPARE_BYTES = 128L << 20;
+
     private final Commands commands;
+    private final BrokerService broker;
     private final Identity who;
 
-    Resealing(Commands commands, Identity who) {
+    Resealing(Commands commands, BrokerService broker, Identity who) {
+        this.broker = broker;
         this.commands = commands;
         this.who = who;
     }
@@ -29,13 +35,13 @@ final class Resealing {
         Store store = Store.of(destination);
         ActiveMQDestination name = destination.getActiveMQDestination();
         store.forEachId(id -> {
-            commands.checkRunning();
+            checkRoom(store);
             // Nothing is sent to the command while the store is held.
             String[] told = new String[3];
             store.withMessage(id, message -> {
                 Reply reply = ask(name, message);
                 if (reply.status == Status.DONE) {
-                    store.messages.updateMessage(resealed(name, message, reply));
+                    store.update(message, resealed(name, message, reply));
                 }
                 told[0] = message.getMessageId().toString();
                 told[1] = outcome(reply);
@@ -45,16 +51,14 @@ final class Resealing {
                 commands.tell(told[0], told[1], told[2]);
             }
         });
-        if (destination instanceof Queue) {
-            resealMemory(name, new QueueMemory((Queue) destination), store);
-        }
+        resealMemory(name, Memory.of(destination), store);
     }
 
     /**
      * Begins a new file in each KahaDB, and writes every waiting message there as it is. Then no message keeps an
      * earlier file, and the broker deletes those.
      */
-    void freeJournals(RegionBroker regions, List<Destination> destinations) throws Exception {
+    void freeJournals(List<Destination> destinations) throws Exception {
         Set<Object> databases = Collections.newSetFromMap(new IdentityHashMap<>());
         for (Destination destination : destinations) {
             Store store = Store.of(destination);
@@ -64,15 +68,24 @@ final class Resealing {
                 beginFile(store.kahaDb());
             }
             store.forEachId(id -> {
-                store.withMessage(id, store.messages::updateMessage);
+                checkRoom(store);
+                store.withMessage(id, message -> store.update(message, message));
                 commands.tell("", "changed", null);
             });
         }
         // Each clean-up can move on a subscription's record or an acknowledgement that kept a file from the last.
         for (int i = 0; i < 3; i++) {
-            regions.getBrokerService().getPersistenceAdapter().checkpoint(true);
+            broker.getPersistenceAdapter().checkpoint(true);
         }
         commands.tell("", databases.isEmpty() ? "no journal" : "freed", null);
+    }
+
+    private void checkRoom(Store store) throws Exception {
+        commands.checkRunning();
+        File folder = store.kahaDb() == null ? null : (File) Private.read(store.kahaDb(), "directory");
+        if (folder != null && (broker.getSystemUsage().getStoreUsage().isFull(FULL_PERCENT) || folder.getUsableSpace() < SPARE_BYTES)) {
+            throw new IllegalStateException("the store is nearly at its storeUsage limit, or its disk is nearly full: make room");
+        }
     }
 
     private static void beginFile(Object kahaDb) throws Exception {
@@ -85,11 +98,11 @@ final class Resealing {
         }
     }
 
-    /** What a consumer gets is the queue's own copy, which the broker may also write to the store again. */
-    private void resealMemory(ActiveMQDestination name, QueueMemory memory, Store store) throws Exception {
-        for (Message held : memory.messages().values()) {
+    /** What a consumer gets is the destination's own copy, which the broker may also write to the store again. */
+    private void resealMemory(ActiveMQDestination name, Memory memory, Store store) throws Exception {
+        for (Message held : memory.messages()) {
             commands.checkRunning();
-            Message fresh = held.isPersistent() && store.messages != null ? store.messages.getMessage(held.getMessageId()) : null;
+            Message fresh = held.isPersistent() ? store.get(held.getMessageId()) : null;
             Reply reply = fresh == null ? ask(name, held) : null;
             if (reply != null && reply.status == Status.DONE) {
                 fresh = resealed(name, held, reply);

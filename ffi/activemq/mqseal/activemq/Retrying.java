@@ -12,6 +12,8 @@ import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.broker.ConnectionContext;
 import org.apache.activemq.broker.ProducerBrokerExchange;
 import org.apache.activemq.broker.region.Destination;
+import org.apache.activemq.broker.region.MessageReference;
+import org.apache.activemq.broker.region.MessageReferenceFilter;
 import org.apache.activemq.broker.region.Queue;
 import org.apache.activemq.broker.region.RegionBroker;
 import org.apache.activemq.command.ActiveMQDestination;
@@ -47,28 +49,34 @@ final class Retrying {
         if (quarantine.getConsumers().stream().anyMatch(consumer -> !consumer.isBrowser())) {
             throw new IllegalStateException(quarantine.getName() + " has a consumer, which may hold its messages: stop that first");
         }
-        Set<MessageId> seen = new HashSet<>();
+        // A message that goes back may be quarantined again before this has ended.
+        Set<String> seen = new HashSet<>();
         Set<String> unseen = new HashSet<>(ids);
         Exception[] failure = new Exception[1];
         // A message is told of when the next is looked at, by when it has been removed.
         List<String> removed = new ArrayList<>();
-        quarantine.removeMatchingMessages((context, reference) -> {
-            Message message = reference.getMessage();
-            try {
-                removed.forEach(id -> commands.tell(id, "changed", null));
-                removed.clear();
-                if (failure[0] != null || !isQuarantined(message) || !ids.contains(ownId(message)) || !seen.add(message.getMessageId())) {
+        // A lambda would name JMSException.
+        quarantine.removeMatchingMessages(new MessageReferenceFilter() {
+            @Override
+            public boolean evaluate(ConnectionContext context, MessageReference reference) {
+                Message message = reference.getMessage();
+                try {
+                    removed.forEach(id -> commands.tell(id, "changed", null));
+                    removed.clear();
+                    String id = failure[0] == null && isQuarantined(message) ? ownId(message) : null;
+                    if (!ids.contains(id) || !seen.add(id + " " + message.getOriginalDestination())) {
+                        return false;
+                    }
+                    unseen.remove(id);
+                    String why = command.equals("retry") ? putBack(message) : record(message);
+                    if (why != null) {
+                        commands.tell(id, "left", why);
+                    }
+                    return why == null && removed.add(id);
+                } catch (Exception thrown) {
+                    failure[0] = thrown;
                     return false;
                 }
-                unseen.remove(ownId(message));
-                String why = command.equals("retry") ? putBack(message) : record(message);
-                if (why != null) {
-                    commands.tell(ownId(message), "left", why);
-                }
-                return why == null && removed.add(ownId(message));
-            } catch (Exception thrown) {
-                failure[0] = thrown;
-                return false;
             }
         }, -1);
         removed.forEach(id -> commands.tell(id, "changed", null));
@@ -105,7 +113,7 @@ final class Retrying {
         Message message = quarantined.copy();
         if (!OwnIds.restore(regions, message, from) && message.getProperty("mqsealId") != null) {
             // An earlier retry may have been killed between its two steps.
-            Message there = queue.getMessageStore().getMessage(new MessageId(ownId(message)));
+            Message there = Store.of(queue).get(new MessageId(ownId(message)));
             boolean isSame = there != null && Messages.looksSealed(there) && Arrays.equals(bytes(there), bytes(message));
             return isSame ? record(quarantined) : "another message on " + from.getPhysicalName() + " has its id";
         }

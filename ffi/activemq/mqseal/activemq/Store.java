@@ -1,5 +1,7 @@
 package mqseal.activemq;
 
+import java.io.IOException;
+import java.lang.reflect.Method;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;
@@ -18,6 +20,8 @@ import org.apache.activemq.store.MessageStore;
 import org.apache.activemq.store.ProxyMessageStore;
 import org.apache.activemq.store.ProxyTopicMessageStore;
 import org.apache.activemq.store.memory.MemoryMessageStore;
+import org.apache.activemq.util.ByteSequence;
+import org.apache.activemq.wireformat.WireFormat;
 
 /**
  * One destination's messages in its store, read a few at a time.
@@ -27,6 +31,7 @@ import org.apache.activemq.store.memory.MemoryMessageStore;
  */
 abstract class Store {
     private static final int BATCH = 500;
+    private static final int DEFAULT_PRIORITY = 4;
 
     /** Work on one message. */
     interface Step<T> {
@@ -53,14 +58,26 @@ abstract class Store {
         } else if (store.getClass().getName().contains(".store.jdbc.")) {
             return new Jdbc(store);
         }
-        throw new IllegalStateException("mqseal reaches KahaDB and JDBC stores, and not " + store.getClass().getName());
+        return new Other(store);
     }
 
     /** Gives the ids of the messages that were there when it began, oldest first. */
     abstract void forEachId(Step<MessageId> each) throws Exception;
 
-    /** Gives the message if it is still there. Until {@code step} returns, updating it cannot bring it back. */
-    abstract void withMessage(MessageId id, Step<Message> step) throws Exception;
+    /** The destination's own copy, or null. */
+    Message get(MessageId id) throws Exception {
+        return messages == null ? null : messages.getMessage(id);
+    }
+
+    /** Gives the message if it is still there, and can be updated. Until {@code step} returns, that cannot bring it back. */
+    void withMessage(MessageId id, Step<Message> step) throws Exception {
+        take(id, step);
+    }
+
+    /** Stores one message in the place of another that {@link #withMessage} gave. */
+    void update(Message old, Message fresh) throws Exception {
+        messages.updateMessage(fresh);
+    }
 
     /** KahaDB's own object, which all of its destinations share, or null for any other store. */
     Object kahaDb() {
@@ -72,7 +89,7 @@ abstract class Store {
     }
 
     final void take(MessageId id, Step<Message> step) throws Exception {
-        Message message = messages.getMessage(id);
+        Message message = get(id);
         if (message != null) {
             step.take(message);
         }
@@ -108,8 +125,8 @@ abstract class Store {
             } finally {
                 lock.unlock();
             }
-            for (String priority : List.of("highPriorityIndex", "defaultPriorityIndex", "lowPriorityIndex")) {
-                Object index = Private.read(order, priority);
+            for (int priority = 1; priority >= -1; priority--) {
+                Object index = Private.read(order, List.of("low", "default", "high").get(priority + 1) + "PriorityIndex");
                 for (long next = 0; index != null && next < end; ) {
                     List<String> keys = new ArrayList<>();
                     lock.lock();
@@ -119,7 +136,7 @@ abstract class Store {
                         lock.unlock();
                     }
                     for (String key : keys) {
-                        each.take(new Key(key));
+                        each.take(new Key(key, priority));
                     }
                 }
             }
@@ -141,16 +158,58 @@ abstract class Store {
             return end;
         }
 
-        /** An update of a message that is gone adds it. Every write to the journal shares the lock that is taken here. */
+        /** A clean-up between finding a message and reading it would stop the broker. */
+        @Override
+        Message get(MessageId id) throws Exception {
+            Lock lock = ((ReadWriteLock) Private.read(database, "checkpointLock")).readLock();
+            lock.lock();
+            try {
+                return super.get(id);
+            } finally {
+                lock.unlock();
+            }
+        }
+
+        /**
+         * An update of a message that is gone adds it, and so does replaying one that a transaction was removing.
+         * Every write to the journal shares the lock that is taken here.
+         */
         @Override
         void withMessage(MessageId id, Step<Message> step) throws Exception {
             Lock lock = writers(database);
             lock.lock();
             try {
-                take(id, step);
+                Message message = isInTransaction(id.toProducerKey()) ? null : get(id);
+                // If prioritizedMessages has changed, an update would put it in a second index.
+                if (message != null && ((Key) id).priority == (messages.isPrioritizedMessages() ? Integer.signum(message.getPriority() - DEFAULT_PRIORITY) : 0)) {
+                    step.take(message);
+                }
             } finally {
                 lock.unlock();
             }
+        }
+
+        private boolean isInTransaction(String key) throws Exception {
+            Map<?, ?> open = (Map<?, ?>) Private.read(database, "inflightTransactions");
+            List<Object> operations = new ArrayList<>();
+            synchronized (open) {
+                for (Map<?, ?> transactions : List.of(open, (Map<?, ?>) Private.read(database, "preparedTransactions"))) {
+                    transactions.values().forEach(list -> operations.addAll((List<?>) list));
+                }
+            }
+            operations.removeIf(operation -> !operation.getClass().getName().endsWith("RemoveOperation"));
+            if (operations.isEmpty()) {
+                return false;
+            }
+            Private command = Private.find(operations.get(0), "command");
+            Method id = command.get(operations.get(0)).getClass().getMethod("getMessageId");
+            id.setAccessible(true);
+            for (Object operation : operations) {
+                if (key.equals(id.invoke(command.get(operation)))) {
+                    return true;
+                }
+            }
+            return false;
         }
     }
 
@@ -161,9 +220,12 @@ abstract class Store {
 
     /** An id as KahaDB's index has it. */
     private static final class Key extends MessageId {
+        /** Whether its index is for priorities below the default, at it, or above it: -1, 0 or 1. */
+        final int priority;
         private final String indexed;
 
-        Key(String indexed) {
+        Key(String indexed, int priority) {
+            this.priority = priority;
             this.indexed = indexed;
         }
 
@@ -174,24 +236,23 @@ abstract class Store {
     }
 
     private static final class Jdbc extends Store {
+        private Object adapter;
+        private String rows;
+
         Jdbc(MessageStore messages) {
             super(messages);
         }
 
         @Override
         void forEachId(Step<MessageId> each) throws Exception {
-            Object adapter = Private.read(messages, "persistenceAdapter");
-            DataSource source = (DataSource) Private.call(adapter, "getDataSource");
-            String rows = " FROM " + Private.call(Private.call(adapter, "getStatements"), "getFullMessageTableName") + " WHERE CONTAINER=?";
             long[] range = {-1, -1};
-            query(source, "SELECT MAX(ID)" + rows, row -> range[1] = row.getLong(1));
+            query("MAX(ID)", "", row -> range[1] = row.getLong(1));
             while (range[0] < range[1]) {
                 List<MessageId> ids = new ArrayList<>();
-                String next = " AND ID>" + range[0] + " AND ID<=" + range[1] + " ORDER BY ID";
-                query(source, "SELECT ID, MSGID_PROD, MSGID_SEQ" + rows + next, row -> {
+                query("ID, MSGID_PROD, MSGID_SEQ", " AND ID>? AND ID<=? ORDER BY ID", row -> {
                     range[0] = row.getLong(1);
                     ids.add(new MessageId(row.getString(2), row.getLong(3)));
-                });
+                }, range[0], range[1]);
                 if (ids.isEmpty()) {
                     return;
                 }
@@ -201,22 +262,45 @@ abstract class Store {
             }
         }
 
-        private void query(DataSource source, String sql, Step<ResultSet> each) throws Exception {
-            try (Connection connection = source.getConnection(); PreparedStatement statement = connection.prepareStatement(sql)) {
-                statement.setMaxRows(BATCH);
-                statement.setString(1, messages.getDestination().getQualifiedName());
-                try (ResultSet rows = statement.executeQuery()) {
-                    while (rows.next()) {
-                        each.take(rows);
-                    }
+        /** The broker's own query ignores the destination, and the copies that a virtual destination makes share an id. */
+        @Override
+        Message get(MessageId id) throws Exception {
+            byte[][] bytes = {null};
+            query("MSG", " AND MSGID_PROD=? AND MSGID_SEQ=?", row -> bytes[0] = row.getBytes(1),
+                    id.getProducerId().toString(), id.getProducerSequenceId());
+            return bytes[0] == null ? null : (Message) ((WireFormat) Private.read(messages, "wireFormat")).unmarshal(new ByteSequence(bytes[0]));
+        }
+
+        /** It throws for a row that a consumer has just removed, which is no failure. */
+        @Override
+        void update(Message old, Message fresh) throws Exception {
+            try {
+                super.update(old, fresh);
+            } catch (IOException failure) {
+                if (get(old.getMessageId()) != null) {
+                    throw failure;
                 }
             }
         }
 
-        /** An update of a row that is gone changes nothing. */
-        @Override
-        void withMessage(MessageId id, Step<Message> step) throws Exception {
-            take(id, step);
+        private void query(String columns, String condition, Step<ResultSet> each, Object... values) throws Exception {
+            if (adapter == null) {
+                adapter = Private.read(messages, "persistenceAdapter");
+                rows = " FROM " + Private.call(Private.call(adapter, "getStatements"), "getFullMessageTableName") + " WHERE CONTAINER=?";
+            }
+            try (Connection connection = ((DataSource) Private.call(adapter, "getDataSource")).getConnection();
+                    PreparedStatement statement = connection.prepareStatement("SELECT " + columns + rows + condition)) {
+                statement.setMaxRows(BATCH);
+                statement.setString(1, messages.getDestination().getQualifiedName());
+                for (int i = 0; i < values.length; i++) {
+                    statement.setObject(i + 2, values[i]);
+                }
+                try (ResultSet results = statement.executeQuery()) {
+                    while (results.next()) {
+                        each.take(results);
+                    }
+                }
+            }
         }
     }
 
@@ -245,6 +329,30 @@ abstract class Store {
             synchronized (Private.read(messages, "messageTable")) {
                 take(id, step);
             }
+        }
+
+        /** It holds the destination's own objects, each of which counts against the memory limit. */
+        @Override
+        void update(Message old, Message fresh) throws Exception {
+            if (Messages.looksSealed(old)) {
+                old.setContent(fresh.getContent());
+                return;
+            }
+            fresh.setMessageId(old.getMessageId());
+            fresh.incrementReferenceCount();
+            super.update(old, fresh);
+            old.decrementReferenceCount();
+        }
+    }
+
+    private static final class Other extends Store {
+        Other(MessageStore messages) {
+            super(messages);
+        }
+
+        @Override
+        void forEachId(Step<MessageId> each) {
+            throw new IllegalStateException("mqseal reaches KahaDB and JDBC stores, and not " + messages.getClass().getName());
         }
     }
 }

@@ -21,13 +21,18 @@ final class Tally {
         return content == null ? null : new ByteSequence(content.data, content.offset, Math.min(content.length, HEADER));
     }
 
-    void add(Message message) {
+    /** Its header with nothing after the key's id, which is empty if it is clear. */
+    static ByteBuffer key(Message message) {
         ByteSequence header = header(message);
         byte[] bytes = new byte[header == null ? 0 : header.length];
         if (header != null) {
             System.arraycopy(header.data, header.offset, bytes, 0, Math.min(header.length, KEY_END));
         }
-        counts.merge(ByteBuffer.wrap(bytes), 1L, Long::sum);
+        return ByteBuffer.wrap(bytes);
+    }
+
+    void add(Message message) {
+        counts.merge(key(message), 1L, Long::sum);
     }
 
     /** Gives a header with the right key for each message, or null for a clear one. */

@@ -19,7 +19,7 @@ pub(super) struct Anchors {
     /// The numbers of the lines that name the audit key and do not verify under it.
     pub(super) forged: Vec<u64>,
     /// The highest count of each run of unrecorded events.
-    pub(super) notices: BTreeMap<String, Notice>,
+    pub(super) notices: BTreeMap<(String, String), Notice>,
 }
 
 /// What the checkpoints say of one chain.
@@ -60,11 +60,12 @@ impl Anchors {
                     && Some(day_of(found.time)) >= scope.since
                 {
                     let key = own(&found.audit_key);
+                    // A line under another key must not take an authentic one's place.
+                    let name = (found.audit_key.clone(), found.id.clone());
                     if key.is_some_and(|key| checkpoint::is_authentic(part, key) != Some(true)) {
                         anchors.forged.push(number);
-                    } else if anchors.notices.get(&found.id).is_none_or(|it| it.count < found.count)
-                    {
-                        anchors.notices.insert(found.id.clone(), found);
+                    } else if anchors.notices.get(&name).is_none_or(|it| it.count < found.count) {
+                        anchors.notices.insert(name, found);
                     }
                 }
             }

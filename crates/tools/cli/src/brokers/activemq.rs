@@ -110,6 +110,11 @@ impl QueueAccess for ActiveMq {
         Ok(all)
     }
 
+    fn in_doubt(&mut self) -> anyhow::Result<usize> {
+        let mut count = 0;
+        self.ask(json!({"command": "in doubt"}), |_| count += 1).map(|_| count)
+    }
+
     fn browse(&mut self, on: &Destination, each: &mut dyn FnMut(Waiting)) -> anyhow::Result<()> {
         let request = json!({"command": "browse", "destination": qualified(on)});
         self.ask(request, |line| each(waiting(&line))).map(drop)

@@ -71,6 +71,11 @@ pub trait QueueAccess {
     /// Every queue and topic that may hold messages, covered or not.
     fn destinations(&mut self) -> anyhow::Result<Vec<Destination>>;
 
+    /// How many prepared transactions may hold messages that cannot be browsed.
+    fn in_doubt(&mut self) -> anyhow::Result<usize> {
+        Ok(0)
+    }
+
     /// Shows every waiting message, and changes none. A destination that does not exist has none.
     fn browse(&mut self, on: &Destination, each: &mut dyn FnMut(Waiting)) -> anyhow::Result<()>;
 

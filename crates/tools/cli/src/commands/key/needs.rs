@@ -85,6 +85,12 @@ pub fn waiting_in(broker: &Broker, session: &Session, keys: &[KeyId]) -> Option<
     // Twice, since a message may move to a destination that has been read.
     let read = || {
         let mut broker = broker.connect(session)?;
+        let in_doubt = broker.in_doubt()?;
+        anyhow::ensure!(
+            in_doubt == 0,
+            "the messages of {} cannot be seen",
+            count(in_doubt, "prepared XA transaction")
+        );
         let mut pass = || broker.destinations().and_then(|all| Backlog::of(&mut *broker, all));
         anyhow::Ok([pass()?, pass()?])
     };
