@@ -175,3 +175,46 @@ fn a_broker_that_is_down_an_unknown_name_and_a_caller_without_the_keys_change_no
     broker.kill();
     fails(&RESEAL, "no ActiveMQ broker runs on this host");
 }
+
+#[test]
+fn open_transactions_hold_back_a_reseal_and_a_key_and_dead_letters_and_the_scheduler_are_cleared() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("plaintext = 'allow'")));
+    let mut broker = site.broker("broker");
+    let (who, plugin) = (broker.as_user("app"), std::mem::take(&mut broker.settings.first_plugins));
+    broker.start();
+    clients.run(&["send", &who, "SEALED.Q", "BODY-#", "", "6"]);
+    clients.send(&who, "SEALED.DEAD", "BODY-dead", "");
+    clients.run(&["Backlogs.poison", &who, "SEALED.DEAD"]);
+    clients.send(&who, "SEALED.LATER", "BODY-", "AMQ_SCHEDULED_DELAY=1");
+    clients.receive(&who, "SEALED.LATER", "", 1);
+    broker.settings.first_plugins = plugin;
+    broker.start();
+    assert!(waiting(&site).contains(&json!(["ActiveMQ.DLQ", 0, 1])));
+
+    clients.run(&["Backlogs.begin", "taking", &who, "SEALED.Q", "3", "PLAIN.Q"]);
+    clients.run(&["Backlogs.begin", "sending", &who, "PLAIN.Q", "0", "SEALED.TX"]);
+    let old = site.keys("active").remove(0);
+    site.run(&["key", "rotate", "sealed"]).ok();
+    let run = site.run(&RESEAL);
+    assert!(
+        run.stdout.contains("ActiveMQ.DLQ: resealed 1") && run.stdout.contains("left 3: "),
+        "{run:?}"
+    );
+    let run = site.run(&["key", "destroy", &old, "--broker", "activemq"]);
+    assert!(run.status == 1 && run.stderr.contains("2 open or prepared transactions"), "{run:?}");
+    clients.run(&["Backlogs.commit", "taking"]);
+    // It ends in a checkpoint, from which the broker recovers with the other transaction open.
+    site.run(&[&RESEAL[..], &["--free-journal"]].concat()).ok();
+    broker.kill();
+    broker.start();
+    assert_eq!(clients.receive(&who, "SEALED.Q", "", 3), ["BODY-3", "BODY-4", "BODY-5"]);
+    assert_eq!(clients.receive(&who, "ActiveMQ.DLQ", "", 1), ["BODY-dead"]);
+    assert_eq!(site.records(&["--action", "reseal"]).len(), 4);
+    let journals = scan(&site, &[&broker.data()], &[])["journals"].clone();
+    let scheduler = journals
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["file"].to_string().contains("scheduler"));
+    assert!(scheduler.into_iter().all(|it| it["kept_by"] == json!([])), "{journals:#}");
+}

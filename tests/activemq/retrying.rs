@@ -70,15 +70,14 @@ fn a_clear_message_goes_back_sealed_with_its_own_id_and_a_damaged_one_stays_unti
 }
 
 #[test]
-fn on_jdbc_the_copies_of_one_publication_are_each_resealed_and_retried() {
+fn on_jdbc_the_copies_of_one_message_are_each_resealed_and_retried() {
     let (mut clients, site) = (clients!(), Site::new(&rule("")));
     let Some(postgres) = Postgres::start() else { return };
     let mut broker = postgres.broker(&site);
     let (who, plugin) = (broker.as_user("app"), std::mem::take(&mut broker.settings.first_plugins));
-    let queues = ["A", "B", "C"].map(|name| format!("Consumer.{name}.VirtualTopic.SEALED"));
+    let queues = ["A", "B", "C"].map(|name| format!("SEALED.{name}"));
     broker.start();
-    queues.iter().for_each(|queue| drop(clients.receive(&who, queue, "", 0)));
-    clients.send(&who, "topic://VirtualTopic.SEALED", "BODY-", "");
+    clients.send(&who, &queues.join(","), "BODY-", "");
     broker.settings.first_plugins = plugin;
     broker.start();
     clients.send(&who, &queues[0], "last", "");

@@ -33,7 +33,7 @@ fn a_message_is_followed_through_the_spool_into_quarantine_and_out() {
     assert!(site.run(&["status"]).ok().contains("\nAct: 2 messages in quarantine"));
 
     let command = Interceptor::load(&site.policy(), "mqseal").unwrap();
-    command.snapshot().note_quarantine_depth("QM", QUARANTINE, 0);
+    command.snapshot().note_quarantine_depth(&manager.sandbox.config().name, QUARANTINE, 0);
     assert_conditions(&site, &[]);
 }
 

@@ -1,7 +1,9 @@
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Enumeration;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import javax.jms.BytesMessage;
 import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
@@ -9,10 +11,32 @@ import javax.jms.Message;
 import javax.jms.MessageConsumer;
 import javax.jms.MessageProducer;
 import javax.jms.Session;
+import org.apache.activemq.ActiveMQMessageConsumer;
 
 /** Messages for each part of a broker's store. */
 final class Backlogs {
+    private static final Map<String, Link> OPEN = new HashMap<>();
+
     private Backlogs() {}
+
+    /** Takes some messages and sends one, in a transaction that stays open. */
+    static void begin(String name, String who, String from, String count, String to) throws JMSException {
+        Link link = new Link(who + "?jms.prefetchPolicy.all=0&jms.alwaysSyncSend=true", "", Session.SESSION_TRANSACTED);
+        OPEN.put(name, link);
+        MessageConsumer consumer = link.consumer(from, "");
+        for (int i = 0; i < Integer.parseInt(count); i++) {
+            consumer.receive();
+        }
+        // Or the acknowledgements would reach the store only with the commit.
+        ((ActiveMQMessageConsumer) consumer).acknowledge();
+        link.send(to, link.text("BODY-" + name, ""));
+    }
+
+    static void commit(String name) throws JMSException {
+        try (Link link = OPEN.remove(name)) {
+            link.session.commit();
+        }
+    }
 
     /** They reach the temp store once the queue's memory is full. */
     static void sendTransient(String who, String to, String body, String count) throws JMSException {
@@ -69,6 +93,16 @@ final class Backlogs {
                         Collections.list((Enumeration<?>) it.getPropertyNames()).size(), Verbs.bodies(List.of(it))).toString());
             }
             return all;
+        }
+    }
+
+    /** Rolls the first message back until it is a dead letter. */
+    static void poison(String who, String queue) throws JMSException {
+        try (Link link = new Link(who, "", Session.SESSION_TRANSACTED)) {
+            MessageConsumer consumer = link.consumer(queue, "");
+            for (long wait = Link.PATIENCE; consumer.receive(wait) != null; wait = 4 * Link.GLANCE) {
+                link.session.rollback();
+            }
         }
     }
 

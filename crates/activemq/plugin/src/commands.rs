@@ -53,6 +53,7 @@ impl Commands {
         let record: Map<_, _> = record.map(|(name, value)| (name.into(), value.into())).collect();
         let mut line = json!({
             "destination": request.text(Field::Destination),
+            "source": request.text(Field::Source),
             "id": request.text(Field::MessageId),
             "header": request.all(Field::Envelope).next().map(hex::encode),
             "time": request.text(Field::Time).and_then(|time| time.parse::<i64>().ok()),

@@ -17,6 +17,8 @@ import mqseal.activemq.Protocol.Status;
 import org.apache.activemq.advisory.AdvisorySupport;
 import org.apache.activemq.broker.Broker;
 import org.apache.activemq.broker.BrokerService;
+import org.apache.activemq.broker.TransportConnection;
+import org.apache.activemq.broker.TransportConnectionStateRegister;
 import org.apache.activemq.broker.region.Destination;
 import org.apache.activemq.broker.region.DestinationFilter;
 import org.apache.activemq.broker.region.Queue;
@@ -35,6 +37,7 @@ import org.apache.activemq.util.ByteSequence;
 final class Commands {
     private static final long IDLE_MILLISECONDS = 100;
     private static final long STOP_MILLISECONDS = 2000;
+    private static final long TRANSACTION_MILLISECONDS = 5000;
 
     private final Core core;
     private final RegionBroker regions;
@@ -128,10 +131,7 @@ final class Commands {
             new Resealing(this, regions.getBrokerService(), who).freeJournals(destinations());
             return;
         } else if (command.equals("in doubt")) {
-            Broker outermost = regions.getBrokerService().getBroker();
-            for (TransactionId id : outermost.getPreparedTransactions(BrokerSupport.getConnectionContext(outermost))) {
-                tell(id.toString(), "prepared", null);
-            }
+            listUnfinishedTransactions();
             return;
         } else if (command.equals("hello")) {
             return;
@@ -174,6 +174,28 @@ final class Commands {
         names.forEach(name -> answer(new Request().destination(Field.DESTINATION, name)));
     }
 
+    /** Those that are prepared, and those that are open now and do not end soon. Their messages cannot be seen. */
+    private void listUnfinishedTransactions() throws Exception {
+        long began = System.currentTimeMillis();
+        Set<TransactionId> open = new HashSet<>();
+        do {
+            LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(IDLE_MILLISECONDS));
+            open.clear();
+            for (Object client : regions.getClients()) {
+                if (client instanceof TransportConnection) {
+                    Object register = Private.read(client, "connectionStateRegister");
+                    ((TransportConnectionStateRegister) register).listConnectionStates().stream()
+                            .flatMap(state -> state.getTransactionStates().stream())
+                            .filter(transaction -> transaction.getCreatedAt() <= began)
+                            .forEach(transaction -> open.add(transaction.getId()));
+                }
+            }
+        } while (!open.isEmpty() && !stopped && System.currentTimeMillis() - began < TRANSACTION_MILLISECONDS);
+        Broker outermost = regions.getBrokerService().getBroker();
+        open.addAll(List.of(outermost.getPreparedTransactions(BrokerSupport.getConnectionContext(outermost))));
+        open.forEach(id -> tell(id.toString(), "unfinished", null));
+    }
+
     /** A copy in memory is what a consumer would get, so one that is not as the store's stands in for that. */
     private void browse(ActiveMQDestination name, Destination destination) throws Exception {
         Memory memory = destination == null ? null : Memory.of(destination);
@@ -197,6 +219,9 @@ final class Commands {
 
     private void show(Message message) throws IOException {
         Request line = new Request().text(Field.MESSAGE_ID, message.getMessageId().toString()).bytes(Field.ENVELOPE, Tally.header(message));
+        if (!Messages.looksSealed(message)) {
+            line.destination(Field.SOURCE, message.getOriginalDestination());
+        }
         if (Retrying.isQuarantined(message)) {
             line.destination(Field.DESTINATION, message.getOriginalDestination()).text(Field.TIME, Long.toString(message.getBrokerInTime()));
             for (String property : Retrying.RECORD) {

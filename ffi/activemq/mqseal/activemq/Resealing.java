@@ -73,6 +73,10 @@ final class Resealing {
                 commands.tell("", "changed", null);
             });
         }
+        Object scheduler = broker.isSchedulerSupport() ? broker.getJobSchedulerStore() : null;
+        if (scheduler != null && Private.find(scheduler, "journal") != null) {
+            Private.call(Private.read(scheduler, "journal"), "rotateWriteFile");
+        }
         // Each clean-up can move on a subscription's record or an acknowledgement that kept a file from the last.
         for (int i = 0; i < 3; i++) {
             broker.getPersistenceAdapter().checkpoint(true);

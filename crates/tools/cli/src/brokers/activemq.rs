@@ -106,7 +106,9 @@ impl ActiveMq {
 impl QueueAccess for ActiveMq {
     fn destinations(&mut self) -> anyhow::Result<Vec<Destination>> {
         let mut all = Vec::new();
-        self.ask(json!({"command": "destinations"}), |line| all.extend(destination(&line)))?;
+        self.ask(json!({"command": "destinations"}), |line| {
+            all.extend(destination(&line["destination"]))
+        })?;
         Ok(all)
     }
 
@@ -145,7 +147,7 @@ impl QueueAccess for ActiveMq {
             );
         }
         Ok(has_journal.then(|| {
-            "Every waiting message is in a new journal file. `mqseal audit scan` says if anything else keeps an old one."
+            "Every waiting message is in a new journal file. In a minute, `mqseal audit scan` says if anything else keeps an old one."
                 .into()
         }))
     }
@@ -164,8 +166,8 @@ fn qualified(destination: &Destination) -> String {
     )
 }
 
-fn destination(line: &Value) -> Option<Destination> {
-    let (kind, name) = line["destination"].as_str()?.split_once("://")?;
+fn destination(qualified: &Value) -> Option<Destination> {
+    let (kind, name) = qualified.as_str()?.split_once("://")?;
     Some(Destination {
         name: name.into(),
         is_topic: kind.ends_with("topic"),
@@ -179,12 +181,12 @@ fn waiting(line: &Value) -> Waiting {
     let stored = header
         .map_or(Stored::Clear, |it| it.map_or(Stored::Unreadable, |it| Stored::Sealed(it.key)));
     let (id, record) = (text(&line["id"]), &line["record"]);
-    let quarantined = destination(line).map(|from| Quarantined {
+    let quarantined = destination(&line["destination"]).map(|from| Quarantined {
         id: record["mqsealId"].as_str().unwrap_or(id).into(),
         from,
         time: line["time"].as_i64().and_then(|time| Timestamp::from_millisecond(time).ok()),
         code: record["mqsealCode"].as_str().unwrap_or("other").into(),
         cause: text(&record["mqsealCause"]).into(),
     });
-    Waiting { stored, quarantined }
+    Waiting { stored, source: destination(&line["source"]), quarantined }
 }

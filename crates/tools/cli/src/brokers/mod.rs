@@ -24,6 +24,8 @@ pub enum Broker {
 /// A message as it is stored.
 pub struct Waiting {
     pub stored: Stored,
+    /// Where it was first sent, if it is clear and the broker has dead-lettered or forwarded it.
+    pub source: Option<Destination>,
     /// What its quarantine record says, if it has one.
     pub quarantined: Option<Quarantined>,
 }
@@ -71,7 +73,7 @@ pub trait QueueAccess {
     /// Every queue and topic that may hold messages, covered or not.
     fn destinations(&mut self) -> anyhow::Result<Vec<Destination>>;
 
-    /// How many prepared transactions may hold messages that cannot be browsed.
+    /// How many transactions that began before now have not ended. Their messages cannot be browsed.
     fn in_doubt(&mut self) -> anyhow::Result<usize> {
         Ok(0)
     }

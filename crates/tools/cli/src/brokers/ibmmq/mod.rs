@@ -77,7 +77,7 @@ impl QueueAccess for Access {
     fn browse(&mut self, on: &Destination, each: &mut dyn FnMut(Waiting)) -> anyhow::Result<()> {
         if on.is_topic {
             for _ in self.published(&on.name) {
-                each(Waiting { stored: Stored::Clear, quarantined: None });
+                each(Waiting { stored: Stored::Clear, source: None, quarantined: None });
             }
             return Ok(());
         }

@@ -205,7 +205,7 @@ impl Message {
 
     pub fn waiting(&self) -> Waiting {
         let quarantined = super::quarantine::record(self);
-        Waiting { stored: self.stored(), quarantined }
+        Waiting { stored: self.stored(), source: None, quarantined }
     }
 
     pub fn put_time(&self) -> Option<Timestamp> {

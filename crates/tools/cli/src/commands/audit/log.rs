@@ -35,7 +35,7 @@ pub struct Args {
     /// Only with this outcome
     #[arg(long, value_parser = ["ok", "refused", "failed"])]
     outcome: Option<String>,
-    /// Only this action, such as put, get, browse, quarantine, key or recover
+    /// Only this action, such as put, get, browse, quarantine, retry, discard, reseal, key or recover
     #[arg(long)]
     action: Option<String>,
     /// Only about the message whose identity starts like this
@@ -204,7 +204,7 @@ impl Args {
             && is(&self.user, &record.user)
             && is(&self.destination, &record.destination)
             && is(&self.outcome, &record.outcome)
-            && is(&self.action, &record.action)
+            && (is(&self.action, &record.action) || self.action.as_deref() == Some(repair(record)))
             && self.message.as_ref().is_none_or(|start| {
                 record.message.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
             })
@@ -232,4 +232,14 @@ fn text(record: &Record) -> String {
         }
     });
     printable(&format!("{time:.3} {action:10} {outcome:7}{}", fields.collect::<String>()))
+}
+
+/// What an administrator's command did to a message, by the name that the metrics give it.
+fn repair(record: &Record) -> &str {
+    match (record.action.as_str(), record.cause.as_str()) {
+        ("quarantine", "retried") => "retry",
+        ("quarantine", "discarded") => "discard",
+        ("put", cause) if cause.starts_with("resealed") => "reseal",
+        (action, _) => action,
+    }
 }

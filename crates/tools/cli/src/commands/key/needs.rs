@@ -88,8 +88,8 @@ pub fn waiting_in(broker: &Broker, session: &Session, keys: &[KeyId]) -> Option<
         let in_doubt = broker.in_doubt()?;
         anyhow::ensure!(
             in_doubt == 0,
-            "the messages of {} cannot be seen",
-            count(in_doubt, "prepared XA transaction")
+            "{} may hold messages that cannot be seen until it ends",
+            count(in_doubt, "open or prepared transaction")
         );
         let mut pass = || broker.destinations().and_then(|all| Backlog::of(&mut *broker, all));
         anyhow::Ok([pass()?, pass()?])
@@ -110,7 +110,10 @@ pub fn waiting_in(broker: &Broker, session: &Session, keys: &[KeyId]) -> Option<
             .map(|(count, name)| format!("\n  {count} on {}", printable(name)))
             .collect();
         let cause = format!("the key may be needed by {messages}:{places}");
-        (!counts.is_empty()).then_some(Objection { cause, next: "Run `mqseal queue reseal`" })
+        (!counts.is_empty()).then_some(Objection {
+            cause,
+            next: "Run `mqseal queue reseal`, or wait for those that it leaves",
+        })
     })
 }
 

@@ -64,6 +64,11 @@ impl Session {
         self.trail.set_key(keyring.audit_key());
     }
 
+    /// Ends the chain of records. A later record begins another.
+    pub fn close_trail(&self) {
+        self.trail.close();
+    }
+
     /// Opens and locks the keyring.
     pub fn edit(&self) -> Result<Edit, Error> {
         Edit::begin_from(&self.open()?, &self.policy.keys.master)

@@ -1,6 +1,6 @@
 //! What waits on each of a broker's destinations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use mqseal_envelope::KeyId;
@@ -13,6 +13,8 @@ use crate::context::printable;
 pub struct Backlog {
     pub destination: Destination,
     pub clear: u64,
+    /// The clear messages that were first sent elsewhere, by where.
+    sources: HashMap<Destination, u64>,
     pub unreadable: u64,
     pub keys: BTreeMap<[u8; 32], u64>,
 }
@@ -27,9 +29,11 @@ impl Backlog {
         destinations.sort_by(|a, b| (&a.name, a.is_topic).cmp(&(&b.name, b.is_topic)));
         let read = |destination: Destination| {
             let (mut clear, mut unreadable, mut keys) = (0, 0, BTreeMap::new());
+            let mut sources = HashMap::new();
             let bar = progress(&destination.name, None);
             broker.browse(&destination, &mut |message| {
                 bar.inc(1);
+                message.source.into_iter().for_each(|it| *sources.entry(it).or_default() += 1);
                 match message.stored {
                     Stored::Clear => clear += 1,
                     Stored::Unreadable => unreadable += 1,
@@ -37,7 +41,7 @@ impl Backlog {
                 }
             })?;
             bar.finish_and_clear();
-            Ok(Self { destination, clear, unreadable, keys })
+            Ok(Self { destination, clear, sources, unreadable, keys })
         };
         destinations.into_iter().map(read).collect()
     }
@@ -54,6 +58,17 @@ impl Backlog {
         let Destination { name, is_topic, .. } = &self.destination;
         let dynamic = || policy.find_with_dynamic(name).filter(|_| !is_topic).map(|it| it.rule);
         self.destination.rule(policy).or_else(dynamic).map(AsRef::as_ref)
+    }
+
+    /// How many of its clear messages come under a rule that `is_meant`: its own, or else that of
+    /// where each was first sent.
+    pub fn clear_under(&self, policy: &Policy, is_meant: impl Fn(&Rule) -> bool) -> u64 {
+        if let Some(rule) = self.rule(policy) {
+            return if is_meant(rule) { self.clear } else { 0 };
+        }
+        let is_under =
+            |source: &Destination| source.rule(policy).is_some_and(|rule| is_meant(rule));
+        self.sources.iter().filter(|(source, _)| is_under(source)).map(|(_, count)| count).sum()
     }
 
     pub fn name(&self) -> String {

@@ -19,7 +19,9 @@ pub fn run(broker: &Broker, context: &Context) -> anyhow::Result<Status> {
         let (policy, mut broker) = (&session.policy, broker.connect(session)?);
         let destinations = broker.destinations()?;
         let mut backlogs = Backlog::of(&mut *broker, destinations)?;
-        backlogs.retain(|it| it.rule(policy).is_some() || it.sealed() > 0);
+        backlogs.retain(|it| {
+            it.rule(policy).is_some() || it.sealed() + it.clear_under(policy, |_| true) > 0
+        });
         if context.json {
             print_json(&backlogs, policy)?
         } else {
@@ -36,8 +38,7 @@ fn keys(backlog: &Backlog) -> BTreeMap<String, u64> {
 }
 
 fn clear_under(rule: &Rule, backlogs: &[Backlog], policy: &Policy) -> u64 {
-    let is_under = |it: &&Backlog| it.rule(policy).is_some_and(|own| own.name == rule.name);
-    backlogs.iter().filter(is_under).map(|it| it.clear).sum()
+    backlogs.iter().map(|it| it.clear_under(policy, |own| own.name == rule.name)).sum()
 }
 
 fn print_json(backlogs: &[Backlog], policy: &Policy) -> std::io::Result<()> {

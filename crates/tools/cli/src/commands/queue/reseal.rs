@@ -10,14 +10,14 @@ use serde_json::json;
 use super::Which;
 use super::backlog::{Backlog, progress};
 use crate::brokers::{Done, QueueAccess};
-use crate::commands::key::session::Session;
+use crate::commands::key::session::{Session, warn};
 use crate::commands::policy::report::count;
 use crate::context::{Context, Refused, Status, printable, say};
 
 /// How many different reasons are shown for one destination.
 const MAX_REASONS: usize = 10;
 
-const OUT_OF_REACH: &str = "they are with a consumer, scheduled or in the temp store, or have only just come: run the command again later";
+const OUT_OF_REACH: &str = "they are with a consumer, in a transaction, scheduled or in the temp store, or have only just come: run the command again later";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,6 +53,12 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
         let (mut status, mut any) = (Status::Fine, false);
         for backlog in Backlog::of(&mut *broker, destinations)? {
             let (clear, older) = due(&backlog, session, &keyring);
+            if backlog.clear_under(&session.policy, |rule| !rule.seal) > 0 {
+                warn(format_args!(
+                    "{} keeps its clear messages, since its rule has seal = false",
+                    backlog.name()
+                ));
+            }
             if clear + older == 0 && !broker.is_unfinished(&backlog.destination)? {
                 continue;
             }
@@ -81,13 +87,13 @@ pub fn run(args: &Args, context: &Context) -> anyhow::Result<Status> {
 
 /// How many clear messages a rule would seal, and how many envelopes are under no active key.
 fn due(backlog: &Backlog, session: &Session, keyring: &Keyring) -> (u64, u64) {
-    let seals = backlog.rule(&session.policy).is_some_and(|rule| rule.seal);
+    let clear = backlog.clear_under(&session.policy, |rule| rule.seal);
     let is_active = |id: &_| {
         let key = keyring.inventory().find(id);
         key.and_then(|it| keyring.active(&it.rule, it.tenant.as_deref()))
             .is_some_and(|it| it.id() == *id)
     };
-    (if seals { backlog.clear } else { 0 }, backlog.sealed() - backlog.under(is_active))
+    (clear, backlog.sealed() - backlog.under(is_active))
 }
 
 fn reseal(
@@ -102,6 +108,8 @@ fn reseal(
         count: Some(due),
         ..session.event()
     })?;
+    // Or Ctrl-C would leave a chain with no end.
+    session.close_trail();
     let (mut outcome, bar) = (Outcome::default(), progress(&destination.name, Some(due)));
     let result = broker.reseal(destination, &mut |_, done| {
         bar.inc(u64::from(!matches!(done, Done::Passed)));
