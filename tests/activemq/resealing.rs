@@ -218,3 +218,23 @@ fn open_transactions_hold_back_a_reseal_and_a_key_and_dead_letters_and_the_sched
         .filter(|it| it["file"].to_string().contains("scheduler"));
     assert!(scheduler.into_iter().all(|it| it["kept_by"] == json!([])), "{journals:#}");
 }
+
+#[test]
+fn a_broker_without_persistence_is_resealed_in_memory() {
+    let (mut clients, site) = (clients!(), Site::new(&rule("plaintext = 'allow'\nseal = false")));
+    let mut broker = site.broker("broker");
+    broker.settings.attributes = "persistent='false'".into();
+    broker.settings.elements =
+        "<persistenceAdapter><memoryPersistenceAdapter/></persistenceAdapter>".into();
+    broker.start();
+    let who = broker.as_user("app");
+    clients.run(&["send", &who, "SEALED.Q", "BODY-#", "", "3"]);
+    assert!(site.run(&RESEAL).stderr.contains("seal = false"));
+    site.set_rules(&rule(""));
+    site.run(&RESEAL).ok();
+    let old = site.keys("active").remove(0);
+    site.run(&["key", "rotate", "sealed"]).ok();
+    site.run(&RESEAL).ok();
+    site.run(&["key", "destroy", &old, "--broker", "activemq"]).ok();
+    assert_eq!(clients.receive(&who, "SEALED.Q", "", 3), ["BODY-0", "BODY-1", "BODY-2"]);
+}
