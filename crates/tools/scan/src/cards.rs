@@ -108,7 +108,10 @@ impl Text<'_> {
         };
         match group(0) {
             length @ 13..=19 => checked(length).filter(|_| !self.is_in_hex_word(at, length)),
-            4 if matches!(char(4), b' ' | b'-' | b'+') && !self.is_in_iban(at) => {
+            4 if matches!(char(4), b' ' | b'-' | b'+')
+                && !self.is_in_iban(at)
+                && !self.is_in_uuid(at) =>
+            {
                 GROUPINGS.iter().find_map(|sizes| {
                     let mut end = 0;
                     for &size in *sizes {
@@ -140,6 +143,15 @@ impl Text<'_> {
         groups
             .into_iter()
             .any(|it| matches!(it, [b'A'..=b'Z', b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', _]))
+    }
+
+    /// Whether it lies in hex digits that are grouped 8-4-4-4-12.
+    fn is_in_uuid(self, at: usize) -> bool {
+        let fits = |start: isize, index: isize| match (index, self.char(at, index - start)) {
+            (8 | 13 | 18 | 23, char) => char == b'-',
+            (_, char) => char.is_ascii_hexdigit(),
+        };
+        [4, 9, 14].into_iter().any(|start| (0..36).all(|index| fits(start, index)))
     }
 
     fn is_in_hex_word(self, at: usize, length: usize) -> bool {

@@ -199,6 +199,8 @@ mod tests {
             "9f4111111111111111c0ffee00c0ffee",
             "94111111111111111",
             "4111 1111-1111 1111",
+            "abcd4111-1111-1111-1111-abcdef012345",
+            "abcdef01-4111-1111-1111-1111abcdef01",
             "DE89 4111 1111 1111 1111 00",
         ];
         texts.iter().for_each(|text| assert_eq!(hits(&[], text.as_bytes(), 64), [], "{text}"));

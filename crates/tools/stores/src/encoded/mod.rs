@@ -107,10 +107,17 @@ fn follow_base64(input: &mut Input<'_>) -> usize {
     }
     let word = &text[..Alphabet::Base64.run(&text[..text.len().min(STEP)])];
     // Hex, perhaps after `0x` or `\x`, has a trial of its own.
-    if word.get(2..).is_none_or(|rest| Alphabet::Hex.run(rest) == rest.len()) {
+    if word.get(2..).is_none_or(|rest| Alphabet::Hex.run(rest) == rest.len()) || is_name(word) {
         return word.len();
     }
     attempt(input, 0, [0, 1, 2, 3].map(|skip| Digits::new(Alphabet::Base64, skip, column))).len()
+}
+
+/// Logs are full of names, paths and UUIDs. Of base64's characters, about two in five are capitals.
+fn is_name(word: &[u8]) -> bool {
+    let capitals = word.iter().filter(|byte| byte.is_ascii_uppercase()).count();
+    let is_uuid = word.len() == 36 && word[8] == b'-' && word[23] == b'-';
+    is_uuid || word.len() < 60 && capitals * 8 <= word.len()
 }
 
 fn follow_spaced(input: &mut Input<'_>) -> usize {
