@@ -1,10 +1,9 @@
 //! A broker's life with mqseal, by the manual's commands.
 
 use std::fs;
-use std::process::Command;
 
+use mqseal_tests::Site;
 use mqseal_tests::ibmmq::eventually;
-use mqseal_tests::{Site, succeeds, tool};
 
 use crate::clients;
 
@@ -13,7 +12,6 @@ const BACKLOG: usize = 100_000;
 #[test]
 fn an_administrator_rolls_out_on_a_backlog_repairs_a_broken_key_and_hands_over_evidence() {
     let (mut clients, site) = (clients!(), Site::empty());
-    let Some(_) = tool("openssh") else { return };
     let run = |line: &str| site.run(&line.split(' ').collect::<Vec<_>>());
     run("init . --rollout --queue PAY.* --reader user:app").ok();
     let mut broker = site.broker("broker");
@@ -71,10 +69,6 @@ fn an_administrator_rolls_out_on_a_backlog_repairs_a_broken_key_and_hands_over_e
         site.records(&["--message-id", id.as_str().unwrap(), "--action", "get", "--outcome", "ok"]);
     assert_eq!(reads.iter().map(|it| &it["user"]).collect::<Vec<_>>(), ["app"]);
 
-    run("audit evidence broker/data --find SECRET- --out evidence").ok();
-    fs::write(site.dir().join("signers"), run("audit public-key").ok()).unwrap();
-    let check = "ssh-keygen -Y verify -f ../signers -I \"$(cut -d' ' -f1 ../signers)\" -n mqseal \
-        -s SHA256SUMS.sig <SHA256SUMS && sha256sum -c SHA256SUMS";
-    succeeds(Command::new("bash").args(["-c", check]).current_dir(site.dir().join("evidence")));
+    site.assert_evidence("broker/data");
     assert_eq!(clients.receive(&who, "NEWS", "", 1), ["public"]);
 }

@@ -71,6 +71,20 @@ impl Site {
         run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// Asserts that the evidence for `path` passes, and that stock tools accept its signature.
+    #[track_caller]
+    pub fn assert_evidence(&self, path: &str) {
+        self.run(&["audit", "evidence", path, "--find", "SECRET", "--out", "evidence"]).ok();
+        let Some(_) = crate::tool("openssh") else { return };
+        std::fs::write(self.dir().join("signers"), self.run(&["audit", "public-key"]).ok())
+            .unwrap();
+        let check = "ssh-keygen -Y verify -f ../signers -I \"$(cut -d' ' -f1 ../signers)\" -n mqseal \
+            -s SHA256SUMS.sig <SHA256SUMS && sha256sum -c SHA256SUMS";
+        crate::succeeds(
+            Command::new("bash").args(["-c", check]).current_dir(self.dir().join("evidence")),
+        );
+    }
+
     /// The ids of the keys in a state, oldest first within each rule.
     pub fn keys(&self, state: &str) -> Vec<String> {
         let lines = self.run(&["key", "list", "--json"]).ok();

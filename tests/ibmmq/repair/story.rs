@@ -53,8 +53,11 @@ fn a_backlog_is_sealed_and_outlives_a_broken_key_and_a_retired_one() {
     assert!(verdict() == "pass" && !host.manager.holds("SECRET"));
 
     let old = host.site.keys("active").remove(0);
+    run("status --check").ok();
     quarantine_by_disabled_key(&host);
+    assert!(run("status --check").stdout.starts_with("ACT: 1 message in quarantine"));
     assert_eq!(run("quarantine retry --broker sandbox:QM --all").ok(), "Put back 1 message.\n");
+    run("status --check").ok();
     bodies.rotate_left(1);
 
     assert_refused(&run(&format!("key destroy {old} --scan QM")), "Nothing was destroyed");
@@ -66,5 +69,5 @@ fn a_backlog_is_sealed_and_outlives_a_broken_key_and_a_retired_one() {
     assert_eq!(drain(&client, open(&client, "PAY.Q", "").unwrap()), bodies);
     drop(client);
     assert_eq!((verdict(), host.manager.depth(QUARANTINE)), ("pass".into(), 0));
-    run("audit verify").ok();
+    host.site.assert_evidence("QM");
 }
