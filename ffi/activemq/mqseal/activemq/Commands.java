@@ -115,8 +115,9 @@ final class Commands {
         try {
             dispatch(asked);
         } catch (Exception | Error thrown) {
-            // Another exception's text may quote a message.
-            failure = thrown instanceof IllegalStateException ? thrown.getMessage() : "the broker threw " + thrown.getClass().getName();
+            // Another exception's text may quote a message. An answer with no cause would pass for a whole one.
+            boolean hasCause = thrown instanceof IllegalStateException && thrown.getMessage() != null;
+            failure = hasCause ? thrown.getMessage() : "the broker threw " + thrown.getClass().getName();
         }
         perform(Op.ANSWER, new Request().text(Field.OUTCOME, "end").text(Field.CAUSE, failure));
     }
